@@ -1,0 +1,1 @@
+//! Verified downloads and OCI pulls into one content-addressed cache.

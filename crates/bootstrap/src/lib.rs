@@ -1,0 +1,1 @@
+//! Clusters: distributions, PKI and membership.

@@ -1,0 +1,1 @@
+//! Machines: libvirt and SSH backends, and host preparation.

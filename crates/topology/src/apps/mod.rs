@@ -1,0 +1,5 @@
+//! What runs on the cluster.
+
+mod model;
+
+pub use model::*;
