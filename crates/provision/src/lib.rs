@@ -1,1 +1,3 @@
 //! Machines: libvirt and SSH backends, and host preparation.
+
+pub mod vm;

@@ -1,0 +1,4 @@
+<pool type='dir'>
+  <name>{name}</name>
+  <target><path>{path}</path></target>
+</pool>
