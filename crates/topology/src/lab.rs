@@ -81,6 +81,8 @@ pub struct Node {
     pub machine: Machine,
     pub labels: BTreeMap<String, String>,
     pub taints: Vec<Taint>,
+    /// Whether it holds the cluster's data: every control plane, unless a k3s lab says otherwise.
+    pub etcd: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -170,7 +172,7 @@ pub struct Ssh {
     pub identity_file: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Versions {
     pub containerd: Version,
     pub runc: Version,

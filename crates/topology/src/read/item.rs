@@ -65,6 +65,7 @@ impl Item {
             _ => key_span.start..span.end,
         };
         place.span = span;
+        place.written = true;
         if depth > MAX_DEPTH {
             return report.refuse(&place, format!("nests deeper than the limit of {MAX_DEPTH} levels"));
         }

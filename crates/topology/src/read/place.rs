@@ -23,12 +23,13 @@ pub struct Place {
     pub(super) keys: Arc<[Arc<str>]>,
     /// How many of `keys` name the block: one for `cluster`, two for `node.nuc`.
     pub(super) block_keys: usize,
+    pub(super) written: bool,
 }
 
 impl Place {
     /// A part of a file that belongs to no block.
     pub fn in_file(source: &Arc<Source>, span: Range<usize>, quote: Range<usize>) -> Self {
-        Self { source: source.clone(), span, quote, keys: Arc::default(), block_keys: 1 }
+        Self { source: source.clone(), span, quote, keys: Arc::default(), block_keys: 1, written: false }
     }
 
     /// A file or folder as a whole.
@@ -38,7 +39,12 @@ impl Place {
 
     /// The same position under one more key: the place of a value that was left out.
     pub fn child(&self, key: &str) -> Self {
-        Self { keys: self.keys.iter().cloned().chain([key.into()]).collect(), ..self.clone() }
+        Self { keys: self.keys.iter().cloned().chain([key.into()]).collect(), written: false, ..self.clone() }
+    }
+
+    /// Whether the value is in a file, and not a default.
+    pub fn is_written(&self) -> bool {
+        self.written
     }
 
     /// The same place, for a message that must not repeat what was typed.
