@@ -35,7 +35,7 @@ impl Member {
             (Some(default), _) => T::read(&Item::from_json(&place, default), report),
             (None, Some(_)) => T::broken(&place),
             (None, None) => T::absent(&place).or_else(|| {
-                report.error(&place, "is required");
+                report.error(&place, if place.field().is_empty() { "this block is required" } else { "is required" });
                 T::broken(&place)
             }),
         }

@@ -39,7 +39,7 @@ impl Item {
         // What follows a syntax error is guesswork, so only the first is reported.
         let root = match DeTable::parse(&source.text) {
             Ok(root) => root,
-            Err(error) => return report.refuse(&syntax_place(source, error.span()), syntax_cause(error.message())),
+            Err(error) => return report_syntax(source, &error, report),
         };
         let entries = root.get_ref().iter().filter_map(|(key, value)| {
             let block_keys = if is_collection(key.get_ref()) { 2 } else { 1 };
@@ -146,15 +146,32 @@ impl Item {
     }
 }
 
-fn syntax_place(source: &Arc<Source>, span: Option<Range<usize>>) -> Place {
-    let start = span.map_or(0, |span| span.start);
+fn report_syntax<T>(source: &Arc<Source>, error: &toml::de::Error, report: &mut Report) -> Option<T> {
+    let start = error.span().map_or(0, |span| span.start);
     let (before, after) = source.text.split_at_checked(start).unwrap_or_default();
-    let line = before.rfind('\n').map_or(0, |end| end + 1)..start + after.find('\n').unwrap_or(after.len());
-    let text = source.text.get(line.clone()).unwrap_or_default().to_lowercase();
-    let place = Place::in_file(source, start..start + 1, line);
-    if SECRET_WORDS.iter().any(|word| text.contains(word)) { place.unquoted() } else { place }
+    let range = before.rfind('\n').map_or(0, |end| end + 1)..start + after.find('\n').unwrap_or(after.len());
+    let line = source.text.get(range.clone()).unwrap_or_default();
+    let cause = match source.text.get(..range.start).and_then(|earlier| earlier_header(earlier, line)) {
+        Some(first) => format!("declared twice, here and at {}", Place::in_file(source, first, 0..0)),
+        None => format!("not valid TOML: {}", error.message()),
+    };
+    let place = Place::in_file(source, start..start + 1, range);
+    let lower = line.to_lowercase();
+    report.refuse(&if SECRET_WORDS.iter().any(|word| lower.contains(word)) { place.unquoted() } else { place }, cause)
 }
 
-fn syntax_cause(message: &str) -> String {
-    format!("not valid TOML: {message}")
+/// Where `earlier` already has the table that `line` is the header of. The parser names only the second place.
+fn earlier_header(earlier: &str, line: &str) -> Option<Range<usize>> {
+    let header = DeTable::parse(line.trim().starts_with('[').then_some(line)?).ok()?;
+    let earlier = DeTable::parse(earlier).ok()?;
+    let (mut keys, mut table) = (header.get_ref(), earlier.get_ref());
+    loop {
+        let (key, below) = keys.iter().next()?;
+        let found = table.get(key)?;
+        keys = below.get_ref().as_table()?;
+        if keys.is_empty() {
+            return Some(found.span());
+        }
+        table = found.get_ref().as_table()?;
+    }
 }

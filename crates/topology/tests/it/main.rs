@@ -1,0 +1,9 @@
+// The helpers of tests may panic too.
+#![allow(clippy::unwrap_used)]
+
+mod errors;
+mod input;
+mod labs;
+mod reference;
+mod slots;
+mod support;
