@@ -27,7 +27,7 @@ pub use owner::Owner;
 pub use read::{Diagnostic, Diagnostics};
 pub use resolve::{MAX_LAB_NAME, MAX_NODES};
 pub use slots::assign_slots;
-pub use sources::{MAX_BYTES, MAX_FILES};
+pub use sources::{MAX_BLOCKS, MAX_BYTES, MAX_FILES};
 pub use ssh_target::InvalidSshTarget;
 pub use starter::starter;
 pub use version::Version;

@@ -11,6 +11,7 @@ use crate::read::{Item, Place, Raw, Report, Source, Table};
 /// For all of a lab's files together.
 pub const MAX_BYTES: usize = 1024 * 1024;
 pub const MAX_FILES: usize = 256;
+pub const MAX_BLOCKS: usize = 5000;
 
 pub fn is_toml(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
@@ -78,8 +79,16 @@ pub fn read(lab: &Path, is_collection: &dyn Fn(&str) -> bool, report: &mut Repor
         bytes_left = bytes_left.saturating_sub(source.text.len());
         tables.push(Item::parse(&Arc::new(source), is_collection, report));
     }
+    let tables = tables.into_iter().collect::<Option<Vec<_>>>()?;
+    let blocks = tables.iter().flatten().map(|(key, item)| match &item.raw {
+        Raw::Table(blocks) if is_collection(key) => blocks.len(),
+        _ => 1,
+    });
+    if blocks.sum::<usize>() > MAX_BLOCKS {
+        return report.refuse(&place, format!("a lab has at most {MAX_BLOCKS} blocks"));
+    }
     let mut root = Table::new();
-    for table in tables.into_iter().collect::<Option<Vec<_>>>()? {
+    for table in tables {
         merge(&mut root, table, is_collection, report);
     }
     Some(Item::new(&place, Raw::Table(root)))

@@ -153,6 +153,9 @@ fn report_syntax<T>(source: &Arc<Source>, error: &toml::de::Error, report: &mut 
     let line = source.text.get(range.clone()).unwrap_or_default();
     let cause = match source.text.get(..range.start).and_then(|earlier| earlier_header(earlier, line)) {
         Some(first) => format!("declared twice, here and at {}", Place::in_file(source, first, 0..0)),
+        None if line.contains(['\u{a0}', '“', '”', '‘', '’']) => {
+            format!("not valid TOML: {}; the line has a no-break space or a curly quote", error.message())
+        }
         None => format!("not valid TOML: {}", error.message()),
     };
     let place = Place::in_file(source, start..start + 1, range);

@@ -4,7 +4,7 @@ use std::fs;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use topology::{MAX_BYTES, MAX_FILES, SshTarget};
+use topology::{MAX_BLOCKS, MAX_BYTES, MAX_FILES, SshTarget};
 
 use crate::support::*;
 
@@ -55,6 +55,14 @@ fn what_cannot_be_read_says_why() {
 }
 
 #[test]
+fn what_a_word_processor_typed_is_named() {
+    for line in ["name =\u{a0}'a'", "name\u{a0}= 'a'", "name = “a”"] {
+        let error = load(&kubeadm("k8s-single", line)).unwrap_err();
+        assert!(error.contains("no-break space or a curly quote"), "{error}");
+    }
+}
+
+#[test]
 fn limits_are_enforced() {
     let single = |rest: &str| kubeadm("k8s-single", rest);
     let full = single(&"#".repeat(MAX_BYTES - single("").len()));
@@ -70,6 +78,9 @@ fn limits_are_enforced() {
     let names: Vec<_> = (0..=MAX_FILES).map(|n| format!("l/{n}.toml")).collect();
     let files: Vec<_> = names.iter().map(|name| (name.as_str(), "")).collect();
     assert!(load_in(&tree(&files), "l").unwrap_err().contains("at most 256 files"));
+
+    let blocks: String = (0..MAX_BLOCKS).map(|n| format!("[node.n{n}]\n")).collect();
+    assert_eq!(load(&single(&blocks)).unwrap_err(), "acme.toml: a lab has at most 5000 blocks");
 
     let keys: String = (0..150).map(|n| format!("key{n} = 1\n")).collect();
     assert!(load(&single(&keys)).unwrap_err().ends_with("and 50 more"));

@@ -4,7 +4,7 @@ use std::{env, fs};
 
 use serde_json::Value;
 use topology::read::MAX_DEPTH;
-use topology::{MAX_BYTES, MAX_FILES, MAX_LAB_NAME, MAX_NODES};
+use topology::{MAX_BLOCKS, MAX_BYTES, MAX_FILES, MAX_LAB_NAME, MAX_NODES};
 
 use crate::support::repository;
 
@@ -22,6 +22,7 @@ fn the_reference_page_is_current() {
 fn page() -> String {
     let mut page = include_str!("reference.md")
         .replace("{kib}", &(MAX_BYTES / 1024).to_string())
+        .replace("{blocks}", &MAX_BLOCKS.to_string())
         .replace("{files}", &MAX_FILES.to_string())
         .replace("{depth}", &MAX_DEPTH.to_string())
         .replace("{nodes}", &MAX_NODES.to_string())
