@@ -9,6 +9,8 @@ mod progress;
 mod registry;
 mod retry;
 mod store;
+#[cfg(test)]
+mod tests;
 mod transfer;
 pub mod upstream;
 
