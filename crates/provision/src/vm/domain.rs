@@ -29,6 +29,7 @@ pub struct NewVm {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Hardware {
+    pub kvm: bool,
     pub cpus: u32,
     pub max_cpus: u32,
     pub memory_mib: u64,
@@ -38,6 +39,8 @@ impl Hardware {
     pub fn read(domain: &Domain) -> Result<Self> {
         #[derive(Deserialize)]
         struct DomainXml {
+            #[serde(rename = "@type")]
+            kind: String,
             memory: Count<u64>,
             vcpu: Count<u32>,
         }
@@ -49,9 +52,14 @@ impl Hardware {
             most: T,
         }
 
-        let DomainXml { memory, vcpu } =
+        let DomainXml { kind, memory, vcpu } =
             quick_xml::de::from_str(&domain.xml).with_context(|| format!("cannot read VM {}", domain.name))?;
-        Ok(Self { cpus: vcpu.current.unwrap_or(vcpu.most), max_cpus: vcpu.most, memory_mib: memory.most / 1024 })
+        Ok(Self {
+            kvm: kind == "kvm",
+            cpus: vcpu.current.unwrap_or(vcpu.most),
+            max_cpus: vcpu.most,
+            memory_mib: memory.most / 1024,
+        })
     }
 
     pub fn can_become_live(self, size: Size) -> bool {
@@ -170,7 +178,7 @@ fn grow_disk(libvirt: &dyn Libvirt, name: &str, gib: u64) -> Result<()> {
     Ok(())
 }
 
-/// Whether the VM can take `size` as it is. If not, it has been asked to shut down.
+/// Whether the VM can take `size` as it is. If not, `press` asks it to shut down.
 pub fn make_resizable(libvirt: &dyn Libvirt, lab: &Name, node: &Name, size: Size, press: bool) -> Result<bool> {
     let domain = require(libvirt, lab, node)?.domain;
     if domain.power == Power::Off || Hardware::read(&domain)?.can_become_live(size) {
@@ -187,16 +195,12 @@ pub fn make_resizable(libvirt: &dyn Libvirt, lab: &Name, node: &Name, size: Size
 
 pub fn resize(libvirt: &dyn Libvirt, lab: &Name, node: &Name, size: Size, arch: Arch) -> Result<()> {
     let domain = require(libvirt, lab, node)?.domain;
+    let hardware = Hardware::read(&domain)?;
     if domain.power == Power::Off {
-        libvirt.configure(
-            &domain.name,
-            size.cpus,
-            xml::max_cpus(arch, size.cpus),
-            size.memory_mib.saturating_mul(1024),
-        )?;
+        let max_cpus = Platform { arch, kvm: hardware.kvm }.max_cpus(size.cpus);
+        libvirt.configure(&domain.name, size.cpus, max_cpus, size.memory_mib.saturating_mul(1024))?;
         return start(libvirt, lab, node, Some(size.disk_gib));
     }
-    let hardware = Hardware::read(&domain)?;
     let unplanned = Fault::new(format!("resizing {node} now takes a restart, which the plan did not show"));
     ensure!(hardware.can_become_live(size), unplanned.hint("run `homelab up` again"));
     start(libvirt, lab, node, Some(size.disk_gib))?;

@@ -53,6 +53,7 @@ pub struct Vm {
     pub(super) subnet: Ipv4Net,
     pub(super) power: Power,
     pub(super) max_cpus: u32,
+    pub(super) kvm: bool,
     pub(super) image: Option<String>,
     /// The pool of its root disk, if that is active.
     pub(super) pool: Option<String>,
@@ -159,6 +160,7 @@ pub fn observe(libvirt: &dyn Libvirt, lab: &Name, pool: &str, local: bool) -> Re
             subnet: remembers.address.trunc(),
             power: domain.power,
             max_cpus: hardware.max_cpus,
+            kvm: hardware.kvm,
             image: remembers.image,
             pool: volumes.iter().find(|stored| stored.volume == root).map(|stored| stored.pool.clone()),
             disk_error: disk.err().map(|error| error.to_string()),

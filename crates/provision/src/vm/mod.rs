@@ -16,6 +16,8 @@ mod place;
 mod planner;
 mod seed;
 mod storage;
+#[cfg(test)]
+mod tests;
 mod xml;
 
 pub use action::{Action, Guest, run};

@@ -67,7 +67,7 @@ pub fn place(lab: &Lab, facts: &Facts) -> Result<Layout> {
         match (facts.vms.get(name).map(|vm| vm.address), pinned) {
             (Some(has), Some(wants)) if has != wants => bail!(
                 Fault::new(format!(
-                    "{name} has the address {has} and cannot move to {wants}: the cluster knows it by it"
+                    "{name} has the address {has} and cannot move to {wants}: its certificates and peers name the old one"
                 ))
                 .hint(format!("set its `address` back to \"{has}\", or remove the node and add it again"))
             ),

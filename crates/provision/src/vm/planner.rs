@@ -144,7 +144,8 @@ impl Planner<'_> {
     }
 
     fn on(&self, node: &Name, id: StepId, effect: Effect, summary: impl Into<String>, work: Work) -> Step<Action> {
-        let deadline = if self.facts.kvm { VM_DEADLINE } else { VM_DEADLINE * EMULATION_SLOWDOWN };
+        let kvm = self.facts.vms.get(node).map_or(self.facts.kvm, |vm| vm.kvm);
+        let deadline = if kvm { VM_DEADLINE } else { VM_DEADLINE * EMULATION_SLOWDOWN };
         Step::new(id, node, effect, summary, Action(work)).within(deadline).after([ids::pool()])
     }
 
@@ -292,6 +293,9 @@ impl Planner<'_> {
                 names::domain(&self.lab.name, node)
             ))),
         }
+        if self.facts.kvm && !vm.kvm {
+            self.warn(format!("{node} was created without KVM and stays emulated; KVM applies to new VMs only"));
+        }
         let image = image_name(&self.lab.image);
         if let Some(old) = vm.image.as_ref().filter(|old| **old != image) {
             self.info(format!("{node} keeps the OS image {old}; {image} applies to new VMs only"));
@@ -324,7 +328,8 @@ impl Planner<'_> {
 
     fn resize(&self, node: &Name, vm: &Vm, new: Size) -> Step<Action> {
         let old = vm.size;
-        let live = Hardware { cpus: old.cpus, max_cpus: vm.max_cpus, memory_mib: old.memory_mib }.can_become_live(new);
+        let live = Hardware { kvm: vm.kvm, cpus: old.cpus, max_cpus: vm.max_cpus, memory_mib: old.memory_mib }
+            .can_become_live(new);
         let (effect, summary) = match vm.power {
             Power::Off => (Effect::Update, "resize the stopped VM and start it"),
             _ if live => (Effect::Update, "resize the VM while it runs"),

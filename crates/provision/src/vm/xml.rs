@@ -1,11 +1,11 @@
-//! The XML that goes to libvirt. Free text is escaped; a [`Name`] needs no escaping.
+//! The XML that goes to libvirt. Free text is escaped; a DNS label needs no escaping.
 
 use std::net::Ipv4Addr;
 
 use anyhow::Result;
 use quick_xml::escape::escape;
 use serde::Serialize;
-use topology::{Arch, Name, Size};
+use topology::{Arch, Size};
 
 use super::mark::{Mark, OfNetwork, OfVm};
 use super::{names, place};
@@ -19,11 +19,14 @@ pub struct Platform {
     pub kvm: bool,
 }
 
-/// The count that a running VM can grow to. QEMU cannot add cpus to a running arm64 machine.
-pub fn max_cpus(arch: Arch, cpus: u32) -> u32 {
-    match arch {
-        Arch::Amd64 => cpus.saturating_mul(2).clamp(8, MOST_CPUS).max(cpus),
-        Arch::Arm64 => cpus,
+impl Platform {
+    /// The count that a running VM can grow to. QEMU cannot add cpus to an arm64 machine, and Linux ignores added
+    /// ones unless it detects a hypervisor, which under emulation it does not.
+    pub fn max_cpus(self, cpus: u32) -> u32 {
+        match self {
+            Self { arch: Arch::Amd64, kvm: true } => cpus.saturating_mul(2).clamp(8, MOST_CPUS).max(cpus),
+            _ => cpus,
+        }
     }
 }
 
@@ -54,7 +57,7 @@ pub fn domain(
         mark = mark.element()?,
         memory_mib = size.memory_mib,
         cpus = size.cpus,
-        max_cpus = max_cpus(arch, size.cpus),
+        max_cpus = Platform { arch, kvm }.max_cpus(size.cpus),
         platform = platform,
         root = escape(root),
         root_disk = ROOT_DISK,
@@ -66,7 +69,7 @@ pub fn domain(
 }
 
 pub fn network(mark: &Mark<OfNetwork>) -> Result<String> {
-    let (lab, subnet): (&Name, _) = (&mark.owner.lab, mark.remembers.subnet);
+    let (lab, subnet) = (&mark.owner.lab, mark.remembers.subnet);
     Ok(format!(
         include_str!("templates/network.xml"),
         name = names::network(lab),
