@@ -147,7 +147,8 @@ fn a_tight_emulated_hypervisor_warns_and_waits_longer() {
 #[test]
 fn refusals() {
     let taken_by_cp = converged(&["cp-1"]).vms["cp-1"].address.to_string();
-    let edits: [&dyn Fn(&mut Lab, &mut Facts); 14] = [
+    type Edit<'a> = &'a dyn Fn(&mut Lab, &mut Facts);
+    let edits: [Edit; 14] = [
         &|_, facts| vm(facts, "cp-1").size.disk_gib = 80,
         &|_, facts| facts.loose_disks = [(name("worker-1"), 80)].into(),
         &|_, facts| vm(facts, "cp-1").disk_error = Some("no such file".into()),
