@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use ipnet::Ipv4Net;
 use url::Url;
 
-use crate::apps::SecretSource;
+use crate::apps::{AppBlocks, SecretSource};
 use crate::label::Labels;
 use crate::read::{At, Gib, Int, Mib, Needed, block, choice};
 use crate::tables::OsName;
@@ -22,8 +22,7 @@ pub type Flags = BTreeMap<Word, FlagValue>;
 choice! { pub enum Backend { Libvirt = "libvirt", Ssh = "ssh" } }
 
 block! {
-    // APPS HOOK 1 of 2: `pub struct LabFile includes apps: crate::apps::AppBlocks {` adds the app blocks.
-    pub struct LabFile {
+    pub struct LabFile includes apps: AppBlocks {
         /// What kind of cluster this is.
         cluster: Needed<At<ClusterBlock>>,
         /// All control planes. Generated ones are named cp-1, cp-2 and so on.

@@ -2,6 +2,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::apps::{self, Declared};
 use crate::file::LabFile;
 use crate::read::{Field, Report};
 use crate::{Diagnostics, Lab, resolve, sources};
@@ -24,10 +25,13 @@ pub fn load(path: &Path) -> Result<Loaded, Diagnostics> {
 fn read(path: &Path, report: &mut Report) -> Option<Lab> {
     let schema = LabFile::schema();
     let is_collection = |key: &str| schema["properties"][key]["additionalProperties"].is_object();
-    let root = sources::read(path, &is_collection, report)?;
+    let mut root = sources::read(path, &is_collection, report)?;
+    let references = apps::fill_references(&mut root, report);
     let file = LabFile::read(&root, report)?;
-    // APPS HOOK 2 of 2: `lab.apps` is empty here. Fill it from `root`, `file` and the rest of the lab.
-    resolve::lab(path, &file, report)
+    let lab = resolve::lab(path, &file, report)?;
+    let cluster = file.cluster.0.as_ref()?;
+    let declared = Declared { root, references, blocks: &file.apps, addons: &cluster.addons, cluster: &cluster.place };
+    Some(Lab { apps: apps::resolve(declared, &lab, report), ..lab })
 }
 
 /// The JSON Schema of a lab file.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
@@ -30,6 +30,14 @@ impl BlockId {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    pub fn kind(&self) -> &str {
+        self.0.split_once('.').map_or("", |(kind, _)| kind)
+    }
+
+    pub fn key(&self) -> &str {
+        self.0.split_once('.').map_or("", |(_, key)| key)
     }
 }
 
@@ -80,9 +88,15 @@ pub enum SecretSource {
     File(PathBuf),
     Age(PathBuf),
     /// A shell command, and the folder to run it in.
-    Command { line: String, folder: PathBuf },
+    Command {
+        line: String,
+        folder: PathBuf,
+    },
     /// Made once and kept under `key`, which is `BLOCK.FIELD`, such as `secret.db.password`.
-    Generate { key: String, length: usize },
+    Generate {
+        key: String,
+        length: usize,
+    },
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -95,20 +109,29 @@ pub struct Release {
     pub values: Vec<Passthrough>,
     /// Chart values that are secret, by their path in the values.
     pub secret_values: Vec<(Vec<String>, SecretSource)>,
+    /// Whether the chart's hooks run.
+    pub hooks: bool,
     /// `Some` for an operator: its custom resources, applied once its CRDs and webhooks answer.
     pub resources: Option<Vec<Value>>,
 }
 
 #[derive(Debug, Clone, Serialize)]
 pub enum Chart {
-    Repository { url: Url, name: String, version: String },
+    Repository {
+        url: Url,
+        name: String,
+        version: String,
+    },
     /// `reference` is `HOST/PATH`, with no scheme or tag.
-    Oci { reference: String, version: String },
+    Oci {
+        reference: String,
+        version: String,
+    },
     /// A folder or a `.tgz`.
     Local(PathBuf),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum HostNeed {
     NfsClient,
     Iscsi,
