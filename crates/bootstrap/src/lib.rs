@@ -1,1 +1,18 @@
-//! Clusters: distributions, PKI and membership.
+//! Clusters: what a node needs, how it founds, joins and leaves one, and the keys that hold it together.
+
+pub mod api;
+mod blueprint;
+mod credentials;
+mod distribution;
+mod kubeadm;
+pub mod kubeconfig;
+pub mod network;
+pub mod pki;
+pub mod preflight;
+mod records;
+pub mod vip;
+
+pub use blueprint::{API_PORT, Blueprint, Member, Peer, api_name};
+pub use credentials::Credentials;
+pub use distribution::{Disturbance, Distribution, NodePart, Site, distribution};
+pub use records::{Fitted, Mark, Membership, Place, Shape};

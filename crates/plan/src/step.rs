@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
@@ -52,6 +52,15 @@ pub struct Change {
 impl Change {
     pub fn new(field: impl Into<String>, old: impl ToString, new: impl ToString) -> Self {
         Self { field: field.into(), old: Some(old.to_string()), new: Some(new.to_string()) }
+    }
+
+    /// The fields that were added, removed or changed.
+    pub fn between(old: &BTreeMap<String, String>, new: &BTreeMap<String, String>) -> Vec<Self> {
+        let fields: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+        let changed = fields.into_iter().filter(|field| old.get(*field) != new.get(*field));
+        changed
+            .map(|field| Self { field: field.clone(), old: old.get(field).cloned(), new: new.get(field).cloned() })
+            .collect()
     }
 }
 

@@ -1,0 +1,17 @@
+# shellcheck shell=sh disable=SC2154
+write_config
+
+# The API server picks up a new certificate by itself. It is made aside, so that there always is one.
+fresh=/run/homelab/pki
+rm -rf $fresh && mkdir -m 700 $fresh && cp "$pki/ca.crt" "$pki/ca.key" $fresh
+sed "s|^kind: ClusterConfiguration\$|&\ncertificatesDir: $fresh|" "$config_file" >$fresh/config.yaml
+kubeadm init phase certs apiserver --config $fresh/config.yaml >&2
+cp $fresh/apiserver.key "$pki/apiserver.key" && cp $fresh/apiserver.crt "$pki/apiserver.crt"
+rm -rf $fresh
+
+for name in controller-manager scheduler apiserver; do
+    old=$(component kube-$name) before=$(cat "$manifests/kube-$name.yaml")
+    kubeadm init phase control-plane $name --config "$config_file" >&2
+    [ "$before" = "$(cat "$manifests/kube-$name.yaml")" ] || await_new kube-$name "$old"
+done
+with_logs kubeadm init phase upload-config kubeadm --config "$config_file"

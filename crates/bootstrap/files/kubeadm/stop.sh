@@ -1,0 +1,32 @@
+# shellcheck shell=sh
+exclusively kubeadm
+[ ! -e /etc/systemd/system/kubelet.service ] || systemctl -q disable --now kubelet.service
+[ -e /etc/systemd/system/containerd.service ] && has ctr || exit 0
+# Pods outlive containerd, and only it can find them.
+systemctl start containerd.service 9>&- || exit 0
+
+# Volume folders stay, so the users' programs get time to close their files.
+users='labels."io.kubernetes.pod.namespace"!=kube-system,labels."io.cri-containerd.kind"==container'
+for task in $(running "$users"); do k8s_ctr tasks kill "$task" 2>/dev/null || true; done
+deadline=$(($(date +%s) + 10))
+while [ -n "$(running "$users")" ] && [ "$(date +%s)" -lt $deadline ]; do sleep 0.2; done
+
+tasks=$(k8s_ctr tasks list -q)
+for task in $tasks; do k8s_ctr tasks delete --force "$task" >/dev/null 2>&1 & done
+wait
+deadline=$(($(date +%s) + 20))
+while [ -n "$(k8s_ctr tasks list -q)" ]; do
+    [ "$(date +%s)" -lt $deadline ] || fail "some containers do not stop; reboot the host, then run this again"
+    sleep 0.2
+done
+
+# The pods' network namespaces.
+grep -rhos '/run/netns/cni-[0-9a-f-]*' /var/lib/cni/results /var/lib/containerd/io.containerd.metadata.v1.bolt -a |
+    sort -u | while read -r namespace; do
+    [ ! -e "$namespace" ] || ip netns delete "${namespace##*/}" || true
+done
+
+systemctl -q disable --now containerd.service
+systemctl -q stop kubepods.slice 2>/dev/null || true
+# Shims stay in containerd's cgroup when it stops.
+systemctl kill --signal KILL containerd.service 2>/dev/null || true

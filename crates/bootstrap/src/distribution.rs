@@ -1,0 +1,90 @@
+use anyhow::{Result, bail};
+use artifacts::Image;
+use async_trait::async_trait;
+use plan::{Context, Fault};
+use provision::host::{Package, Part, Probe, Settings};
+use provision::ssh::Connection;
+use topology::{Lab, Name, Owner, Role};
+
+use crate::kubeadm::Kubeadm;
+use crate::{Blueprint, Credentials, Member};
+
+pub fn distribution(kind: topology::Distribution) -> Result<&'static dyn Distribution> {
+    match kind {
+        topology::Distribution::Kubeadm => Ok(&Kubeadm),
+        topology::Distribution::K3s => {
+            bail!(Fault::new("this release cannot bring up k3s").hint("set distribution = \"kubeadm\""))
+        }
+    }
+}
+
+/// What changing a part does to a node that is in the cluster.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Disturbance {
+    None,
+    /// The node's agent restarts, and pods run on.
+    Restart,
+    /// Pods may restart, so the node is drained first.
+    Drain,
+}
+
+#[derive(Debug, Clone)]
+pub struct NodePart {
+    pub part: Part,
+    pub disturbance: Disturbance,
+}
+
+/// One node, while a step works on it.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub host: &'a Connection,
+    pub member: &'a Member,
+    pub blueprint: &'a Blueprint,
+    pub credentials: &'a Credentials,
+    pub context: &'a Context,
+}
+
+/// All that differs between kinds of Kubernetes. The planner owns the order; every method is safe to run again.
+#[async_trait]
+pub trait Distribution: Sync {
+    /// What to look for on a host. Its `paths` are those that another installation would have too.
+    fn probe(&self) -> Probe;
+    /// Where a node has the cluster's CA certificate.
+    fn ca_file(&self) -> &'static str;
+    /// The group that the cluster makes an administrator.
+    fn admin_group(&self) -> &'static str;
+    fn packages(&self, lab: &Lab) -> Vec<Package>;
+    fn parts(&self, blueprint: &Blueprint, member: &Member) -> Result<Vec<NodePart>>;
+    /// The part that `required_images` needs, and the one that `import_images` needs.
+    fn image_parts(&self) -> (&'static str, &'static str);
+    /// The images that nodes will probably need, to download ahead.
+    fn expected_images(&self, lab: &Lab) -> Vec<String>;
+    fn runs_on(&self, image: &str, role: Role) -> bool;
+    /// What `reconfigure` applies.
+    fn control_plane_settings(&self, blueprint: &Blueprint) -> Settings;
+    /// What `reconfigure_proxy` applies.
+    fn proxy_settings(&self, blueprint: &Blueprint) -> Settings;
+
+    async fn required_images(&self, site: Site<'_>) -> Result<Vec<String>>;
+    async fn import_images(&self, site: Site<'_>, images: &[Image]) -> Result<()>;
+    /// Founds the cluster, or finishes founding it. It never discards etcd's data.
+    async fn init(&self, site: Site<'_>) -> Result<()>;
+    /// Whether nodes can join, which is a little before `init` ends.
+    async fn accepts_joins(&self, client: &kube::Client) -> Result<bool>;
+    /// Starts afresh after a join that was cut short.
+    async fn join(&self, site: Site<'_>, client: &kube::Client) -> Result<()>;
+    async fn reconfigure(&self, site: Site<'_>) -> Result<()>;
+    async fn reconfigure_proxy(&self, site: Site<'_>, client: &kube::Client) -> Result<()>;
+    /// `leads` is true for the first control plane of an upgrade.
+    async fn upgrade(&self, site: Site<'_>, leads: bool) -> Result<()>;
+    /// Needs no working API.
+    async fn renew_certificates(&self, site: Site<'_>) -> Result<()>;
+    async fn restart_agent(&self, host: &Connection) -> Result<()>;
+    /// Fails unless etcd, asked on `host`, keeps its quorum while `node` is away.
+    async fn check_quorum_without(&self, host: &Connection, node: &Name) -> Result<()>;
+    /// Takes a control plane out of etcd, through another one.
+    async fn remove_from_etcd(&self, host: &Connection, node: &Name, address: std::net::Ipv4Addr) -> Result<()>;
+    /// Stops everything and removes all that the lab put on the host, but for packages and local volumes.
+    async fn reset(&self, host: &Connection) -> Result<()>;
+    async fn recover_credentials(&self, control_plane: &Connection, owner: Owner) -> Result<Credentials>;
+}

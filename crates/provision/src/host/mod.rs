@@ -1,0 +1,36 @@
+//! What is done to a Linux host over SSH, whether it is a VM or a machine of the user's.
+
+mod facts;
+mod install;
+mod packages;
+mod part;
+mod record;
+mod upload;
+
+use anyhow::Result;
+pub use facts::{Cgroups, Facts, Interface, Probe};
+pub use install::install;
+pub use packages::Package;
+pub use part::{File, Part, PartState, Settings, Source, Supply};
+pub use record::{Record, write_record};
+pub use upload::{Entry, tar_stream};
+
+use crate::ssh::{Connection, Script};
+
+/// Does nothing where the host has the package's command already.
+pub async fn install_packages(host: &Connection, packages: &[Package]) -> Result<()> {
+    let lines = packages.iter().map(|package| format!("{} {} {}", package.command, package.apt, package.dnf));
+    let script = Script::new("install packages", include_str!("../../scripts/packages.sh"));
+    host.run(script.with_lines("packages", lines)).await.map(drop)
+}
+
+/// Puts a VM's added cpus and disk space to use.
+pub async fn grow(host: &Connection) -> Result<()> {
+    host.run(Script::new("use the new size", include_str!("../../scripts/grow.sh"))).await.map(drop)
+}
+
+/// Removes the parts that were installed, these folders and, last, the records. It never deletes across a mount.
+pub async fn clean(host: &Connection, folders: &[&str]) -> Result<()> {
+    let script = Script::new("remove the lab's files", include_str!("../../scripts/clean.sh"));
+    host.run(script.with_lines("folders", folders)).await.map(drop)
+}
