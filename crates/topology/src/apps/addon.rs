@@ -175,7 +175,15 @@ pub fn drafts(
             whole.needs.push(At { value: BlockId::new("addon", it.name), place: it.place.clone() });
         }
     }
+    if let Some(flannel) = drafts.get("flannel").filter(|draft| network_enforces && turns_off_netpol(draft)) {
+        report.error(&flannel.place, "turns `netpol` off, so nothing would enforce the lab's policies");
+    }
     drafts.into_values().collect()
+}
+
+fn turns_off_netpol(flannel: &Draft) -> bool {
+    let layers = flannel.release().map_or(&[][..], |release| &release.values);
+    layers.iter().rev().find_map(|layer| layer.get("netpol")?.get("enabled")).is_some_and(|enabled| enabled != true)
 }
 
 fn nodes_for_pods(lab: &Lab) -> usize {

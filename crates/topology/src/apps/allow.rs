@@ -65,6 +65,7 @@ fn services_of<'a>(workload: Found<'a>, block: &Workload, index: &Index<'a>, rep
     let config_maps = used.iter().filter(|used| used.kind == "ConfigMap");
     let config_maps = config_maps.filter_map(|used| index.builtin("ConfigMap", workload.namespace(), used.name));
     let references = config_maps.chain([workload]).flat_map(|it| &it.draft.references);
+    let references = references.filter(|id| matches!(id.kind(), "service" | "external"));
     let service = |id: &BlockId| index::objects(index.drafts.get(id)?).find(|it| it.object.identity.is("Service"));
     let mut services: BTreeMap<_, _> = references.filter_map(|id| service(id)).map(|it| (&it.draft.id, it)).collect();
     for At { value, place } in &block.egress {
@@ -195,8 +196,8 @@ fn notes(drafts: &[Draft], index: &Index<'_>, shut_in: &[String]) -> Vec<String>
         }),
         some(&unknown).map(|names| {
             format!(
-                "Under default deny, the pods of {names} can reach only DNS: not each other, nor the Kubernetes API. \
-                 Allow more with [network_policy.NAME]."
+                "The pods of {names} get no way out but DNS, not even to each other or the Kubernetes API, unless a \
+                 [network_policy] gives one."
             )
         }),
     ];

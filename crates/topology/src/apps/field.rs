@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::object::plain;
+use super::object::{patch, plain, text};
 use crate::label::{LabelKey, is_dns_name};
 use crate::read::{Field, Int, Item, Mib, Place, Raw, Report, choice, text_field};
 
@@ -198,7 +198,12 @@ impl<S: Field, T: Field> Field for OrTable<S, T> {
     }
 
     fn schema() -> Value {
-        json!({ "anyOf": [S::schema(), T::schema()] })
+        // The table's keywords say nothing about other types, so they can stand beside the choice.
+        let (short, mut schema) = (S::schema(), T::schema());
+        let title = format!("{} or table", text(&short, "/title"));
+        schema.as_object_mut().and_then(|schema| schema.remove("type"));
+        patch(&mut schema, &json!({ "title": title, "anyOf": [short, { "type": "object" }] }));
+        schema
     }
 }
 
@@ -216,13 +221,27 @@ impl<T: Field> Field for OneOrMore<T> {
     }
 
     fn schema() -> Value {
-        json!({ "anyOf": [T::schema(), Vec::<T>::schema()] })
+        let title = format!("{}, or a list", text(&T::schema(), "/title"));
+        json!({ "title": title, "anyOf": [T::schema(), Vec::<T>::schema()] })
     }
 }
 
 /// Amounts by resource, each spelled as the API server would spell it back.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Amounts(pub BTreeMap<String, String>);
+
+impl Amounts {
+    /// A resource of which this has more than `other` does.
+    pub fn exceeds(&self, other: &Self) -> Option<&str> {
+        let number = |text: &str| {
+            let units = [("m", 1e-3), ("Mi", 1.0), ("Gi", 1024.0), ("Ti", 1024.0 * 1024.0), ("", 1.0)];
+            units.iter().find_map(|(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale))
+        };
+        let is_more =
+            |key: &&String| self.0.get(*key).zip(other.0.get(*key)).is_some_and(|(a, b)| number(a) > number(b));
+        self.0.keys().find(is_more).map(String::as_str)
+    }
+}
 
 impl Field for Amounts {
     fn read(item: &Item, report: &mut Report) -> Option<Self> {

@@ -81,6 +81,11 @@ impl<'a> Index<'a> {
         self.providers.get(feature).copied()
     }
 
+    pub fn storage_providers(&self) -> impl Iterator<Item = &'a Draft> {
+        let classes = self.providers.range(Feature::StorageClass(None)..Feature::IngressClass(None));
+        classes.map(|(_, draft)| *draft)
+    }
+
     /// What runs the pods of a namespace that have all these labels.
     pub fn selected(&self, namespace: &'a str, selector: &Labels) -> impl Iterator<Item = Found<'a>> {
         let with = |(key, value): (&String, &String)| self.pods.get(&(namespace, key.clone(), value.clone()));

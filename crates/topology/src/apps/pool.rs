@@ -92,7 +92,7 @@ pub fn check(drafts: &[Draft], scope: &Scope<'_>, report: &mut Report) {
     if let (Some(metallb), None) = (metallb, pools.next())
         && !report.is_broken(&["addon", "metallb"])
     {
-        report.error(&metallb.place, "needs addresses to give out: set `pool` in [addon.metallb]");
+        report.error(&metallb.place, "needs a `pool` in [addon.metallb]: the addresses that MetalLB gives out");
     }
 
     let is_only_pool = !pool.is_empty() && pools.next().is_none();

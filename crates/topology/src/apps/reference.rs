@@ -18,18 +18,22 @@ pub const SHARED_SECRET: &str = "secret:";
 pub type References = BTreeMap<BlockId, Vec<At<BlockId>>>;
 
 pub fn fill(root: &mut Table, kinds: &[&str], report: &mut Report) -> References {
-    let mut filler = Filler { root, kinds, known: HashMap::new(), chain: Vec::new(), budget: MAX_TOTAL_MIB << 20 };
+    let mut filler =
+        Filler { root, kinds, known: HashMap::new(), chain: Vec::new(), budget: MAX_TOTAL_MIB << 20, failures: 0 };
     let mut references = References::new();
     let mut filled = Vec::new();
     for kind in kinds {
         let Some(mut all) = filler.root.get(*kind).cloned() else { continue };
         if let Raw::Table(blocks) = &mut all.raw {
-            for (key, block) in blocks {
+            // A block with a bad reference goes no further, or its unfilled text would be refused once more.
+            blocks.retain(|key, block| {
                 let (id, mut found) = (BlockId::new(kind, key.trim()), Vec::new());
+                let failures = filler.failures;
                 filler.fill_item(block, &mut found, report);
                 found.retain(|other| other.value != id);
                 references.insert(id, found);
-            }
+                filler.failures == failures
+            });
         }
         filled.push(((*kind).to_owned(), all));
     }
@@ -45,6 +49,7 @@ struct Filler<'a> {
     chain: Vec<String>,
     /// The bytes that references may still add.
     budget: usize,
+    failures: usize,
 }
 
 impl<'a> Filler<'a> {
@@ -62,8 +67,13 @@ impl<'a> Filler<'a> {
                         found.extend(blocks.into_iter().map(|value| At { value, place: place.clone() }));
                     }
                     // What was typed here may be the secret itself.
-                    Err(_) if is_source => report.error(&place, "has a bad reference; write $${ for a literal ${"),
-                    Err(cause) => report.error(&place, cause),
+                    Err(cause) => {
+                        self.failures += 1;
+                        report.error(
+                            &place,
+                            if is_source { "has a bad reference; write $${ for a literal ${" } else { &cause },
+                        );
+                    }
                 }
             }
             _ => {}

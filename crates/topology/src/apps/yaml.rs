@@ -38,7 +38,11 @@ pub fn read_text(path: &Path, place: &Place, report: &mut Report) -> Option<Stri
 pub fn documents(path: &Path, text: String, report: &mut Report) -> Option<Vec<At<Value>>> {
     let source = Arc::new(Source { path: path.to_owned(), text, ..Source::default() });
     let place = |location: Option<Location>| {
-        let start = location.and_then(|location| usize::try_from(location.span().byte_offset()?).ok());
+        let start = location.map(|location| location.span()).and_then(|span| match span.byte_offset() {
+            Some(bytes) => usize::try_from(bytes).ok(),
+            // A syntax error counts only characters, and may lie at the very end.
+            None => source.text.char_indices().map(|(at, _)| at).take(usize::try_from(span.offset()).ok()? + 1).last(),
+        });
         Place::in_file(&source, start.map_or(0..0, |start| start..start + 1), 0..0)
     };
     let options = serde_saphyr::options! {

@@ -103,7 +103,10 @@ impl<'a> Scope<'a> {
                 for (key, block) in &self.blocks.$kind {
                     let id = super::BlockId::new(stringify!($kind), key);
                     let site = Site { id, key, place: &block.place, scope: self };
-                    drafts.extend(block.draft(&site, report));
+                    let draft = block.draft(&site, report);
+                    // Under a stand-in name or namespace, it would only cause more errors.
+                    let is_lost = ["name", "namespace"].iter().any(|it| report.is_broken(&[stringify!($kind), key.as_str(), it]));
+                    drafts.extend(draft.filter(|_| !is_lost));
                 }
             )+};
         }

@@ -61,7 +61,7 @@ block! {
         /// Taints that do not keep it off a node. One with no value matches any value.
         tolerations: Vec<Taint>,
         /// CPU, memory and other resources.
-        resources: Resources,
+        resources: At<Resources>,
         /// A check that restarts the container when it fails.
         liveness: Option<At<Probe>>,
         /// A check that holds traffic back while it fails.
@@ -106,6 +106,10 @@ impl Workload {
         }
         if self.privileged == Some(false) && !self.devices.is_empty() {
             report.error(&self.devices.place, "can be opened only by a privileged container");
+        }
+
+        if let Some(resource) = self.resources.requests.exceeds(&self.resources.limits) {
+            report.error(&self.resources.place, format!("requests more {resource} than its limit"));
         }
 
         let mut labels = pod_label(&name);

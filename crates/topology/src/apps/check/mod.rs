@@ -48,7 +48,10 @@ fn duplicates(drafts: &[Draft], index: &Index<'_>, report: &mut Report) {
         if let Some(release) = draft.release()
             && let Some(first) = releases.insert((&release.namespace, &release.name), &draft.id)
         {
-            report.error(&draft.place, format!("is the release {}/{}, as {first} is", release.namespace, release.name));
+            report.error(
+                &draft.place,
+                format!("installs the release {}/{}, as {first} does", release.namespace, release.name),
+            );
         }
         // They are selected by name, whatever their kind.
         if let Some(found) =

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::apps::blocks::BUILT_IN_NAMESPACES;
 use crate::apps::draft::{Body, Draft, Feature, Role, Warning};
 use crate::apps::index::{self, Found, Index};
-use crate::apps::object::{Identity, at, backends, ingress_class, items, plain, pod_uses, service_port, text};
+use crate::apps::object::{Identity, at, backends, ingress_class, items, labels, plain, pod_uses, service_port, text};
 use crate::apps::order::Implied;
 use crate::read::Report;
 
@@ -17,6 +17,8 @@ pub struct Uses<'a> {
     index: &'a Index<'a>,
     /// The Secrets that cert-manager will make, and the blocks that ask for them.
     issued: BTreeMap<Identity, &'a Draft>,
+    /// The `[network_policy]` blocks of each namespace that are for all its pods, or for pods that are not known.
+    policies: BTreeMap<&'a str, Vec<&'a Draft>>,
     /// A block that could not be read may hold what seems to be missing.
     is_incomplete: bool,
     pub implied: Implied,
@@ -39,7 +41,17 @@ impl<'a> Uses<'a> {
             );
         }
         let is_incomplete = ["manifest", "external"].iter().any(|kind| report.is_broken(&[kind]));
-        Self { index, issued, is_incomplete, implied: Implied::new() }
+        let mut policies = BTreeMap::<_, Vec<_>>::new();
+        let mut implied = Implied::new();
+        for found in index::all(drafts).filter(|it| it.draft.id.kind() == "network_policy") {
+            let selector = labels(&found.object.value, "/spec/podSelector/matchLabels");
+            let mut selected = index.selected(found.namespace(), &selector).peekable();
+            if selected.peek().is_none() {
+                policies.entry(found.namespace()).or_default().push(found.draft);
+            }
+            implied.extend(selected.map(|pods| (pods.draft.id.clone(), found.draft.id.clone())));
+        }
+        Self { index, issued, policies, is_incomplete, implied }
     }
 
     fn after(&mut self, draft: &Draft, other: &Draft) {
@@ -53,6 +65,17 @@ impl<'a> Uses<'a> {
         self.index.provider(feature).map(|provider| self.after(draft, provider)).is_some()
     }
 
+    fn after_storage(&mut self, draft: &Draft) {
+        let index = self.index;
+        index.storage_providers().for_each(|provider| self.after(draft, provider));
+    }
+
+    /// Pods may not get ready without what a `[network_policy]` of their namespace allows.
+    fn after_policies(&mut self, draft: &Draft, namespace: &str) {
+        let policies = self.policies.get(namespace).into_iter().flatten();
+        self.implied.extend(policies.map(|policy| (draft.id.clone(), policy.id.clone())));
+    }
+
     pub fn of_block(&mut self, draft: &Draft) {
         for role in &draft.uses {
             self.after_provider(draft, &Feature::Role(*role));
@@ -61,11 +84,11 @@ impl<'a> Uses<'a> {
         if let Some(namespace) = self.index.builtin("Namespace", "", release.namespace.as_str()) {
             self.after(draft, namespace.draft);
         }
+        self.after_policies(draft, release.namespace.as_str());
         // What a chart uses is not known until it is rendered. A lab's own charts may use any of these.
         if draft.id.kind() != "addon" && draft.provides.is_empty() {
-            for feature in [Feature::StorageClass(None), Feature::IngressClass(None)] {
-                self.after_provider(draft, &feature);
-            }
+            self.after_storage(draft);
+            self.after_provider(draft, &Feature::IngressClass(None));
         }
         let is_base = draft.provides.iter().any(|it| matches!(it, Feature::Role(_) | Feature::StorageClass(_)));
         if draft.id.kind() != "addon" && !is_base {
@@ -80,6 +103,9 @@ impl<'a> Uses<'a> {
         }
         if !found.namespace().is_empty() {
             self.object(found, &Identity::builtin("Namespace", "", found.namespace()), report);
+        }
+        if found.pod_template().is_some() || identity.is_custom() {
+            self.after_policies(found.draft, found.namespace());
         }
         if let Some(pod) = found.pod_template() {
             self.of_pod(found, pod, report);
@@ -203,7 +229,7 @@ impl<'a> Uses<'a> {
         }
         // It may make claims, as a database does, and is not ready until they are bound.
         if user.draft.id.kind() != "addon" {
-            self.after_provider(user.draft, &Feature::StorageClass(None));
+            self.after_storage(user.draft);
         }
     }
 }
