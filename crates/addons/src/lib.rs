@@ -1,55 +1,41 @@
 //! What runs on a cluster: charts, operators and typed objects.
-#![allow(dead_code)]
 
+mod action;
+mod api;
+mod apply;
+mod bundle;
+mod diff;
+mod drift;
+mod helm;
+mod leftover;
+mod mark;
+mod object;
+mod observe;
+mod planner;
+pub mod render;
 pub mod secret;
+mod session;
 
-use anyhow::Result;
-use plan::{Context, Draft, Fact};
 use secrecy::SecretString;
-use topology::{Lab, Owner};
+use topology::Owner;
 
+pub use action::{Action, Phase, run};
+pub use observe::{Facts, observe};
+pub use planner::plan;
 pub use secret::Secrets;
 
+/// What this machine brings to the work.
 #[derive(Clone)]
 pub struct Workspace {
     pub cache: artifacts::Cache,
     pub secrets: Secrets,
 }
 
+/// The lab's cluster, and the only credentials that are used for it.
 #[derive(Clone)]
 pub struct Cluster {
     pub client: kube::Client,
+    /// The text of a kubeconfig, for helm.
     pub kubeconfig: SecretString,
     pub owner: Owner,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
-pub enum Phase {
-    Local,
-    Network,
-    Apps,
-}
-
-pub struct Facts(());
-
-#[derive(Debug, Clone, serde::Serialize)]
-pub struct Action(Phase);
-
-impl Action {
-    pub fn phase(&self) -> Phase {
-        self.0
-    }
-}
-
-pub async fn observe(_: &Lab, _: &Workspace, _: Fact<&Cluster>) -> Result<Facts> {
-    Ok(Facts(()))
-}
-
-pub fn plan(lab: &Lab, _: &Facts, _destroy_undeclared: bool) -> Result<Draft<Action>> {
-    anyhow::ensure!(lab.apps.blocks.is_empty(), "apps cannot be planned yet");
-    Ok(Draft::default())
-}
-
-pub async fn run(_: &Action, _: &Lab, _: &Workspace, _: Option<&Cluster>, _: &Context) -> Result<()> {
-    anyhow::bail!("apps cannot be applied yet")
 }

@@ -74,7 +74,11 @@ impl Secrets {
         Ok(value)
     }
 
-    async fn once(&self, source: &SecretSource, read: impl Future<Output = Result<Vec<u8>>>) -> Result<SecretSlice<u8>> {
+    async fn once(
+        &self,
+        source: &SecretSource,
+        read: impl Future<Output = Result<Vec<u8>>>,
+    ) -> Result<SecretSlice<u8>> {
         let cell = lock(&self.0.read).entry(source.clone()).or_default().clone();
         cell.get_or_try_init(|| async { read.await.map(SecretSlice::from) }).await.cloned()
     }
