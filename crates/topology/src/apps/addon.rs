@@ -1,4 +1,4 @@
-//! Chooses the catalog's entries for a lab, and applies the lab's settings to them.
+//! Applies a lab's settings to its entries of the catalog.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -7,15 +7,14 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::blocks::{ChartSettings, Scope};
-use super::catalog::{self, ENTRIES, Entry};
-use super::draft::{Body, DEFAULT_TIMEOUT_SECONDS, Draft, Feature, Object, Role, Warning};
+use super::catalog::{self, Entry};
+use super::draft::{Body, DEFAULT_TIMEOUT_SECONDS, Draft, Feature, Object, Warning};
 use super::field::{NfsExport, OneOrMore, Scalar, Word};
 use super::pool::AddressRange;
+use super::selection::{Chosen, Selection};
 use super::{BlockId, VOLUME_FOLDER, yaml};
-use crate::read::{At, Field, Place, Report, block, suggestion};
-use crate::{Cni, Distribution, Lab, Name, Passthrough};
-
-const ENFORCER: &str = "kube-network-policies";
+use crate::read::{At, Field, Report, block};
+use crate::{Lab, Passthrough, Role};
 
 block! {
     pub struct Addon includes chart: ChartSettings {
@@ -63,119 +62,31 @@ fn table<const N: usize>(entries: [(&str, Value); N]) -> Passthrough {
     entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
 }
 
-/// An entry that the lab gets, and the place that asks for it.
-struct Chosen {
-    name: &'static str,
-    entry: &'static Entry,
-    place: Place,
-}
-
-impl Chosen {
-    fn new(name: &str, place: &Place) -> Option<Self> {
-        ENTRIES.get_key_value(name).map(|(name, entry)| Self { name, entry, place: place.clone() })
-    }
-}
-
-/// k3s runs its own flannel, and an enforcer with it.
-fn has_bundled_network(lab: &Lab) -> bool {
-    lab.cluster.distribution == Distribution::K3s && lab.cluster.cni == Cni::Flannel
-}
-
-fn listed(names: &[At<Name>], report: &mut Report) -> Vec<Chosen> {
-    let mut chosen: Vec<Chosen> = Vec::new();
-    let is_network = |entry: &Entry| entry.provides.contains(&Role::PodNetwork);
-    for name in names {
-        match Chosen::new(name.as_str(), &name.place).filter(|it| it.entry.part_of.is_none()) {
-            Some(it) if is_network(it.entry) => {
-                report.error(&name.place, format!("has a pod network; set cni = \"{}\"", it.name))
-            }
-            Some(it) if chosen.iter().any(|other| other.name == it.name) => {
-                report.error(&name.place, format!("has {} twice", it.name))
-            }
-            Some(it) => chosen.push(it),
-            None => {
-                let known = ENTRIES.iter().filter(|(_, entry)| entry.part_of.is_none() && !is_network(entry));
-                let known: Vec<_> = known.map(|(name, _)| *name).collect();
-                let hint = suggestion(name.as_str(), known.iter().copied());
-                report.error(&name.place, format!("expects names from the catalog: {}{hint}", known.join(", ")));
-            }
-        }
-    }
-    chosen
-}
-
-/// The blocks of the catalog. `others` are the lab's own, and `cluster` is where `cni` is or would be.
-pub fn drafts(
-    names: &[At<Name>],
-    cluster: &Place,
-    others: &[Draft],
-    scope: &Scope<'_>,
-    report: &mut Report,
-) -> Vec<Draft> {
+/// The blocks of the catalog. `others` are the lab's own.
+pub fn drafts(selection: &Selection, others: &[Draft], scope: &Scope<'_>, report: &mut Report) -> Vec<Draft> {
     let lab = scope.lab;
-    let mut chosen = listed(names, report);
-    let has = |role, chosen: &[Chosen]| {
-        chosen.iter().any(|it| it.entry.provides.contains(&role))
-            || others.iter().any(|draft| draft.provides.contains(&Feature::Role(role)))
-    };
-    let policy = others.iter().find(|draft| draft.objects.iter().any(|object| object.identity.is("NetworkPolicy")));
-    let has_own_enforcer = has(Role::PolicyEnforcer, &chosen);
-    match (policy, lab.cluster.cni) {
-        (Some(_), Cni::Routed) if !has_own_enforcer => chosen.extend(Chosen::new(ENFORCER, cluster)),
-        (Some(draft), Cni::None) if !has_own_enforcer => {
-            let what = if draft.id.kind() == "namespace" { "its default deny" } else { "its NetworkPolicy" };
-            let hint = "choose a cni, or give the block that brings one `provides = [\"policy-enforcer\"]`";
-            report.error(&draft.place, format!("nothing would enforce {what}, since cni is \"none\"; {hint}"));
-        }
-        _ => {}
-    }
-    // The policy option of flannel is off unless it is needed. The other networks always enforce.
-    let network_enforces = lab.cluster.cni != Cni::Flannel || (policy.is_some() && !has_own_enforcer);
-    let policies_enforced = has(Role::PolicyEnforcer, &chosen)
-        || has_bundled_network(lab)
-        || (network_enforces && !matches!(lab.cluster.cni, Cni::Routed | Cni::None));
-    if !has_bundled_network(lab) {
-        chosen.extend(Chosen::new(lab.cluster.cni.as_str(), cluster));
-    }
-    let is_chosen = |name: &str, chosen: &[Chosen]| chosen.iter().any(|it| it.name == name);
-    let parts = ENTRIES.iter().filter(|(_, it)| it.part_of.as_ref().is_some_and(|whole| is_chosen(whole, &chosen)));
-    let parts: Vec<_> = parts.filter_map(|(name, _)| Chosen::new(name, cluster)).collect();
-    chosen.extend(parts);
-
-    for (name, block) in scope.blocks.addon.iter().filter(|(name, _)| !is_chosen(name.as_str(), &chosen)) {
-        if !ENTRIES.contains_key(name.as_str()) {
-            report.error(
-                &block.place,
-                format!("is not in the catalog{}", suggestion(name.as_str(), ENTRIES.keys().copied())),
-            );
-        } else if name.as_str() != ENFORCER || lab.cluster.cni != Cni::Routed {
-            // The enforcer comes and goes with the lab's policies, so its settings may wait for it.
-            report.error(&block.place, "would have no effect; name it in `addons` or `cni` of [cluster]");
-        }
-    }
-
     let nodes = nodes_for_pods(lab);
     let facts = table([
         ("pod_cidr", json!(lab.cluster.pod_cidr)),
         ("volume_folder", json!(VOLUME_FOLDER)),
         ("up_to_two_nodes", json!(nodes.clamp(1, 2))),
         ("up_to_three_nodes", json!(nodes.clamp(1, 3))),
-        ("load_balancer", json!(has(Role::LoadBalancer, &chosen))),
-        ("network_enforces", json!(network_enforces)),
-        ("policies_enforced", json!(policies_enforced)),
+        ("load_balancer", json!(selection.has_load_balancer)),
+        ("network_enforces", json!(selection.network_enforces)),
+        ("policies_enforced", json!(selection.policies_enforced)),
     ]);
     let mut has_default_class =
         others.iter().any(|draft| super::index::features(draft).contains(&Feature::StorageClass(None)));
     let mut drafts = BTreeMap::new();
-    for it in &chosen {
+    for it in &selection.entries {
         drafts.extend(draft(it, facts.clone(), &mut has_default_class, scope, report).map(|draft| (it.name, draft)));
     }
-    for it in &chosen {
+    for it in &selection.entries {
         if let Some(whole) = it.entry.part_of.as_deref().and_then(|whole| drafts.get_mut(whole)) {
             whole.needs.push(At { value: BlockId::new("addon", it.name), place: it.place.clone() });
         }
     }
-    if let Some(flannel) = drafts.get("flannel").filter(|draft| network_enforces && turns_off_netpol(draft)) {
+    if let Some(flannel) = drafts.get("flannel").filter(|draft| selection.network_enforces && turns_off_netpol(draft)) {
         report.error(&flannel.place, "turns `netpol` off, so nothing would enforce the lab's policies");
     }
     drafts.into_values().collect()
@@ -187,7 +98,7 @@ fn turns_off_netpol(flannel: &Draft) -> bool {
 }
 
 fn nodes_for_pods(lab: &Lab) -> usize {
-    let workers = lab.nodes.values().filter(|node| node.role == crate::Role::Worker).count();
+    let workers = lab.nodes.values().filter(|node| node.role == Role::Worker).count();
     if lab.cluster.schedulable_control_plane.unwrap_or(workers == 0) { lab.nodes.len() } else { workers }
 }
 

@@ -17,6 +17,7 @@ mod order;
 mod pool;
 mod reference;
 mod resolve;
+mod selection;
 mod yaml;
 
 pub use model::*;

@@ -17,6 +17,8 @@ pub struct Apps {
     pub host_needs: BTreeSet<HostNeed>,
     /// What a plan should say about them, such as the traffic that default deny blocks.
     pub notes: Vec<String>,
+    /// If not, the lab declares no NetworkPolicy, and one that a chart brings would be ignored.
+    pub enforces_policies: bool,
 }
 
 /// `kind.key`, such as `workload.web`, `helm.traefik` or `addon.metallb`: what `needs` and `--only` name.

@@ -144,7 +144,7 @@ fn add_implied(graph: &mut Graph<'_>, implied: &Implied) {
 
 impl Apps {
     /// Each block after what it needs, with the length of its longest chain of needs.
-    pub fn in_order(&self) -> Vec<(usize, &Block)> {
+    pub fn in_order(&self) -> Vec<(usize, &BlockId, &Block)> {
         let mut graph = Graph::new(self.blocks.keys());
         for (id, block) in &self.blocks {
             let edges: Vec<_> = block.needs.iter().filter_map(|need| graph.pair(id, need)).collect();
@@ -155,8 +155,9 @@ impl Apps {
             let depth = needs.filter_map(|need| depths.get(need)).max().map_or(0, |deepest| deepest + 1);
             depths.insert(id, depth);
         }
-        let mut blocks: Vec<_> = depths.into_values().zip(self.blocks.values()).collect();
-        blocks.sort_by_key(|(depth, _)| *depth);
+        let mut blocks: Vec<_> =
+            self.blocks.iter().filter_map(|(id, block)| Some((*depths.get(id)?, id, block))).collect();
+        blocks.sort_by_key(|(depth, ..)| *depth);
         blocks
     }
 }

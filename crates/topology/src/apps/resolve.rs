@@ -7,7 +7,7 @@ use super::draft::{Draft, Object};
 use super::object::{at, items};
 use super::reference::{self, References};
 use super::yaml::MAX_OBJECTS;
-use super::{Apps, BlockId, HostNeed, addon, allow, check, index, order};
+use super::{Apps, BlockId, HostNeed, addon, allow, check, index, order, selection};
 use crate::read::{At, Block, Item, Place, Raw, Report};
 use crate::{Lab, Name};
 
@@ -37,7 +37,8 @@ pub(crate) fn resolve(declared: Declared<'_>, lab: &Lab, report: &mut Report) ->
         report.error(&root.place, format!("a lab has at most {MAX_OBJECTS} objects"));
         return Apps::default();
     }
-    drafts.extend(addon::drafts(addons, cluster, &drafts, &scope, report));
+    let selection = selection::select(addons, cluster, &drafts, &scope, report);
+    drafts.extend(addon::drafts(&selection, &drafts, &scope, report));
     let mut written = by_id(root);
     for draft in &mut drafts {
         draft.written = written.remove(&draft.id);
@@ -57,7 +58,12 @@ pub(crate) fn resolve(declared: Declared<'_>, lab: &Lab, report: &mut Report) ->
         let (id, (needs, stage)) = settled.remove_entry(&draft.id)?;
         Some((id, draft.finish(needs, stage)?))
     };
-    Apps { blocks: drafts.into_iter().filter_map(finish).collect(), host_needs, notes: rules.notes }
+    Apps {
+        blocks: drafts.into_iter().filter_map(finish).collect(),
+        host_needs,
+        notes: rules.notes,
+        enforces_policies: selection.policies_enforced,
+    }
 }
 
 fn by_id(root: Item) -> BTreeMap<BlockId, Item> {

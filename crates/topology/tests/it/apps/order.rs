@@ -19,7 +19,7 @@ fn workloads_may_call_each_other() {
     let apps = apps(&(app("a", "b") + &app("b", "a")));
     assert_eq!(needs(&apps, "workload.a"), ["service.b", "workload.b"]);
     assert_eq!(needs(&apps, "workload.b"), ["service.a"]);
-    assert_eq!(apps.in_order().iter().map(|(depth, _)| *depth).collect::<Vec<_>>(), [0, 0, 1, 2]);
+    assert_eq!(apps.in_order().iter().map(|(depth, ..)| *depth).collect::<Vec<_>>(), [0, 0, 1, 2]);
 }
 
 #[test]
