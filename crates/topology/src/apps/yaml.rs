@@ -15,6 +15,8 @@ const MAX_MIB: u64 = 16;
 pub const MAX_OBJECTS: usize = 20_000;
 const MAX_VALUES: usize = 2_000_000;
 const MAX_DEPTH: usize = 64;
+/// Text that is copied from a web page has these, and YAML takes them for letters.
+const NO_BREAK_SPACE: char = '\u{a0}';
 
 /// Reads a file that is named at `place`.
 pub fn read_text(path: &Path, place: &Place, report: &mut Report) -> Option<String> {
@@ -59,6 +61,13 @@ pub fn documents(path: &Path, text: String, report: &mut Report) -> Option<Vec<A
     };
     match serde_saphyr::from_str_multiple_with_options::<Spanned<Value>, Vec<_>>(&source.text, options) {
         Ok(documents) => {
+            let is_misread = |value: &Value| {
+                value.as_object().is_some_and(|it| it.keys().any(|key| key.starts_with(NO_BREAK_SPACE)))
+            };
+            if let Some(document) = documents.iter().find(|document| is_misread(&document.value)) {
+                return report
+                    .refuse(&place(Some(document.referenced)), "is indented with no-break spaces; use plain ones");
+            }
             let documents = documents.into_iter().filter(|document| !document.value.is_null());
             Some(documents.map(|it| At { place: place(Some(it.referenced)), value: whole_numbers(it.value) }).collect())
         }
@@ -69,7 +78,15 @@ pub fn documents(path: &Path, text: String, report: &mut Report) -> Option<Vec<A
         Err(error) => {
             let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
             let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-            report.refuse(&place(error.location()), format!("not valid YAML: {cause}"))
+            let line = error
+                .location()
+                .and_then(|it| source.text.lines().nth(usize::try_from(it.line()).ok()?.checked_sub(1)?));
+            let hint = if line.is_some_and(|line| line.contains(NO_BREAK_SPACE)) {
+                "; the line has a no-break space"
+            } else {
+                ""
+            };
+            report.refuse(&place(error.location()), format!("not valid YAML: {cause}{hint}"))
         }
     }
 }

@@ -7,7 +7,23 @@ use crate::Name;
 use crate::apps::draft::{Control, Draft, Feature, Object, Role};
 use crate::apps::object::{Identity, at, containers, items, pod_template, text};
 use crate::apps::{patch, yaml};
-use crate::read::{At, Report, block};
+use crate::read::{At, Report, block, suggestion};
+
+const CHECKED_KINDS: [&str; 13] = [
+    "ConfigMap",
+    "CronJob",
+    "DaemonSet",
+    "Deployment",
+    "Ingress",
+    "Job",
+    "Namespace",
+    "NetworkPolicy",
+    "PersistentVolumeClaim",
+    "Pod",
+    "Secret",
+    "Service",
+    "StatefulSet",
+];
 
 block! {
     pub struct Manifest includes control: Control {
@@ -55,6 +71,12 @@ fn check(object: &Value) -> Result<(), String> {
         }
     }
     let identity = Identity::of(object);
+    // A misspelled kind would slip past every check, as one that is not known.
+    let is_miscased = |known: &&str| known.eq_ignore_ascii_case(&identity.kind) && *known != identity.kind;
+    let is_miscased = !identity.is_custom() && CHECKED_KINDS.iter().any(is_miscased);
+    if is_miscased || !identity.kind.chars().all(|c| c.is_ascii_alphanumeric()) {
+        return Err(format!("{identity} has a misspelled kind{}", suggestion(&identity.kind, CHECKED_KINDS)));
+    }
     let not_text = |field: String| format!("{identity} needs quotes around the value of {field}, which must be text");
     let template = pod_template(&identity, object).unwrap_or(&Value::Null);
     let mut tables = vec![];

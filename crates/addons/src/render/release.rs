@@ -1,0 +1,48 @@
+//! A release as a values file, which starts with the command that installs it.
+
+use anyhow::Result;
+use serde_json::Value;
+use topology::Passthrough;
+use topology::apps::{Chart, Release};
+
+use super::Files;
+use super::item::{Contents, comment, yaml};
+
+pub const FOLDER: &str = "releases";
+
+pub fn values_path(release: &Release) -> String {
+    format!("{FOLDER}/{}.{}.yaml", release.name, release.namespace)
+}
+
+pub fn values_files(contents: &Contents<'_>) -> Result<Files> {
+    contents.releases.iter().map(|item| Ok((values_path(item.release).into(), values_file(item.release)?))).collect()
+}
+
+pub fn values_file(release: &Release) -> Result<String> {
+    let (chart, options) = match &release.chart {
+        Chart::Repository { url, name, version } => (name.clone(), vec!["--repo", url.as_str(), "--version", version]),
+        Chart::Oci { reference, version } => (format!("oci://{reference}"), vec!["--version", version]),
+        Chart::Local(path) => (path.display().to_string(), Vec::new()),
+    };
+    let file = values_path(release);
+    let mut words = vec!["helm", "upgrade", "--install", release.name.as_str(), &chart];
+    words.extend(options);
+    words.extend(["--namespace", release.namespace.as_str(), "--create-namespace", "--values", &file]);
+    words.extend((!release.hooks).then_some("--no-hooks"));
+    Ok(format!("{}{}", comment(&[shlex::try_join(words)?]), yaml(&values(release))?))
+}
+
+/// The release's layers of values as one, merged as helm merges several files.
+pub fn values(release: &Release) -> Value {
+    fn merge(target: &mut Passthrough, layer: &Passthrough) {
+        for (key, value) in layer {
+            match (target.get_mut(key), value) {
+                (Some(Value::Object(target)), Value::Object(layer)) => merge(target, layer),
+                _ => drop(target.insert(key.clone(), value.clone())),
+            }
+        }
+    }
+    let mut merged = Passthrough::new();
+    release.values.iter().for_each(|layer| merge(&mut merged, layer));
+    merged.into()
+}
