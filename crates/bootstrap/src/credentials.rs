@@ -6,7 +6,7 @@ use plan::Fault;
 use rcgen::{KeyPair, PKCS_RSA_SHA256, RsaKeySize};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
-use topology::{Lab, Name, Owner};
+use topology::{Lab, Owner};
 
 use crate::pki::{self, Certified, expose};
 
@@ -36,9 +36,8 @@ struct Stored<T> {
 }
 
 impl Credentials {
-    /// `lab_id` is that of machines that the lab has already.
-    pub fn generate(lab: &Lab, lab_id: Option<Name>) -> Result<Self> {
-        let id = lab_id.map_or_else(|| pki::random_word(12).parse(), Ok)?;
+    pub fn generate(lab: &Lab) -> Result<Self> {
+        let id = pki::random_word(12).parse()?;
         // RSA, since some consumers of service account tokens accept nothing else.
         let service_account_key = KeyPair::generate_rsa_for(&PKCS_RSA_SHA256, RsaKeySize::_2048)?;
         Ok(Self {

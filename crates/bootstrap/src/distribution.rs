@@ -9,6 +9,9 @@ use topology::{Lab, Name, Owner, Role};
 use crate::kubeadm::Kubeadm;
 use crate::{Blueprint, Credentials, Member};
 
+/// Where a snapshot of etcd passes through on a control plane, readable by root alone.
+pub const SNAPSHOT_FILE: &str = "/var/lib/homelab/snapshot.db";
+
 pub fn distribution(kind: topology::Distribution) -> Result<&'static dyn Distribution> {
     match kind {
         topology::Distribution::Kubeadm => Ok(&Kubeadm),
@@ -84,6 +87,10 @@ pub trait Distribution: Sync {
     async fn check_quorum_without(&self, host: &Connection, node: &Name) -> Result<()>;
     /// Takes a control plane out of etcd, through another one.
     async fn remove_from_etcd(&self, host: &Connection, node: &Name, address: std::net::Ipv4Addr) -> Result<()>;
+    /// Writes a snapshot of etcd to [`SNAPSHOT_FILE`] on a control plane.
+    async fn save_snapshot(&self, host: &Connection) -> Result<()>;
+    /// On a prepared host that is in no cluster: turns [`SNAPSHOT_FILE`] into the data that `init` then starts from.
+    async fn load_snapshot(&self, site: Site<'_>) -> Result<()>;
     /// Stops everything and removes all that the lab put on the host, but for packages and local volumes.
     async fn reset(&self, host: &Connection) -> Result<()>;
     async fn recover_credentials(&self, control_plane: &Connection, owner: Owner) -> Result<Credentials>;

@@ -14,5 +14,5 @@ pub mod vip;
 
 pub use blueprint::{API_PORT, Blueprint, Member, Peer, api_name};
 pub use credentials::Credentials;
-pub use distribution::{Disturbance, Distribution, NodePart, Site, distribution};
+pub use distribution::{Distribution, Disturbance, NodePart, SNAPSHOT_FILE, Site, distribution};
 pub use records::{Fitted, Mark, Membership, Place, Shape};

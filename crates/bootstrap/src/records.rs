@@ -45,7 +45,10 @@ pub enum Membership {
     Founding,
     Joining,
     /// `settings` are those of a control plane's own components.
-    Member { version: Version, settings: Settings },
+    Member {
+        version: Version,
+        settings: Settings,
+    },
 }
 
 /// The size that a VM's guest has put to use.

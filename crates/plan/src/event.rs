@@ -9,14 +9,30 @@ use crate::{Failure, StepId};
 #[derive(Debug, Clone, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
-    Started { step: StepId },
+    Started {
+        step: StepId,
+    },
     /// What the step is doing or waiting for now.
-    Status { step: StepId, text: String },
-    Transfer { step: StepId, bytes: u64, total: Option<u64> },
+    Status {
+        step: StepId,
+        text: String,
+    },
+    Transfer {
+        step: StepId,
+        bytes: u64,
+        total: Option<u64>,
+    },
     /// Something to leave on the screen, such as a new host key.
-    Notice { step: StepId, text: String },
+    Notice {
+        step: StepId,
+        text: String,
+    },
     /// Sent once for every step, also for one that never started.
-    Finished { step: StepId, outcome: Outcome, took: Duration },
+    Finished {
+        step: StepId,
+        outcome: Outcome,
+        took: Duration,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -26,7 +42,9 @@ pub enum Outcome {
     /// A best-effort step failed.
     Warned(Failure),
     Failed(Failure),
-    Skipped { because: StepId },
+    Skipped {
+        because: StepId,
+    },
     /// The run was stopped before the step started.
     Cancelled,
 }

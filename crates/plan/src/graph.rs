@@ -22,7 +22,8 @@ pub enum GraphFormat {
 }
 
 /// Steps with unique ids and no cycle, in an order that does not depend on the order they were given in.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize)]
+#[serde(transparent, bound = "")]
 pub struct Plan<A> {
     steps: Vec<Step<A>>,
 }
@@ -40,7 +41,8 @@ impl<A> Plan<A> {
         }
 
         let graph = graph_of(&steps);
-        let order = toposort(&graph, None).map_err(|cycle| GraphError::Cycle(steps[cycle.node_id().index()].id.clone()))?;
+        let order =
+            toposort(&graph, None).map_err(|cycle| GraphError::Cycle(steps[cycle.node_id().index()].id.clone()))?;
         let mut depths = vec![0_usize; steps.len()];
         for step in order {
             for dependent in graph.neighbors(step) {

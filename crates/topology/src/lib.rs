@@ -25,7 +25,7 @@ pub use load::{Loaded, load, schema};
 pub use name::Name;
 pub use owner::Owner;
 pub use read::{Diagnostic, Diagnostics};
-pub use resolve::{MAX_LAB_NAME, MAX_NODES};
+pub use resolve::{MAX_LAB_NAME, MAX_NODES, local_hypervisor};
 pub use slots::assign_slots;
 pub use sources::{MAX_BLOCKS, MAX_BYTES, MAX_FILES};
 pub use ssh_target::InvalidSshTarget;

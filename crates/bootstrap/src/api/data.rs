@@ -9,8 +9,13 @@ use topology::Name;
 use super::drain::{belongs_to_node, pods_on};
 
 /// Drivers that keep their copies on the nodes' own disks, without saying on which.
-const REPLICATING_DRIVERS: [&str; 5] =
-    ["driver.longhorn.io", "io.openebs.csi-mayastor", "linstor.csi.linbit.com", "rook-ceph.cephfs.csi.ceph.com", "rook-ceph.rbd.csi.ceph.com"];
+const REPLICATING_DRIVERS: [&str; 5] = [
+    "driver.longhorn.io",
+    "io.openebs.csi-mayastor",
+    "linstor.csi.linbit.com",
+    "rook-ceph.cephfs.csi.ceph.com",
+    "rook-ceph.rbd.csi.ceph.com",
+];
 
 /// The data that is on a node, or might be.
 pub async fn local_data(client: &kube::Client, name: &Name) -> Result<BTreeSet<String>> {
@@ -57,9 +62,15 @@ fn allows(rule: &NodeSelectorRequirement, value: Option<&String>) -> bool {
 fn in_host_paths(pod: &Pod) -> Vec<String> {
     let Some(spec) = &pod.spec else { return Vec::new() };
     let mounts = || spec.containers.iter().flat_map(|container| container.volume_mounts.iter().flatten());
-    let written = spec.volumes.iter().flatten().filter(|volume| mounts().any(|m| m.name == volume.name && m.read_only != Some(true)));
+    let written = spec
+        .volumes
+        .iter()
+        .flatten()
+        .filter(|volume| mounts().any(|m| m.name == volume.name && m.read_only != Some(true)));
     let paths = written.filter_map(|volume| Some(volume.host_path.as_ref()?.path.as_str()));
-    let stored = paths.filter(|path| !["/dev", "/proc", "/run", "/sys", "/var/run"].iter().any(|tree| std::path::Path::new(path).starts_with(tree)));
+    let stored = paths.filter(|path| {
+        !["/dev", "/proc", "/run", "/sys", "/var/run"].iter().any(|tree| std::path::Path::new(path).starts_with(tree))
+    });
     let namespace = pod.namespace().unwrap_or_default();
     stored.map(|path| format!("{path}, which a pod in {namespace} writes to")).collect()
 }

@@ -3,7 +3,9 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, EvictParams, GroupVersionKind, ListParams, Patch, PatchParams};
+use kube::api::{
+    Api, ApiResource, DeleteParams, DynamicObject, EvictParams, GroupVersionKind, ListParams, Patch, PatchParams,
+};
 use kube::{Client, ResourceExt};
 use plan::{Context, Poll};
 use serde::Serialize;
@@ -79,7 +81,8 @@ fn full_name(pod: &Pod) -> String {
 }
 
 fn moves(pod: &Pod, departure: Departure) -> bool {
-    let finished = matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"));
+    let finished =
+        matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"));
     !finished && !belongs_to_node(pod) && (departure == Departure::Removal || !pod.owner_references().is_empty())
 }
 

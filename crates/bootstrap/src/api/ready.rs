@@ -66,8 +66,10 @@ pub async fn await_node(client: &kube::Client, name: &Name, restarted: bool, con
     if restarted {
         let leases = Api::<Lease>::namespaced(client.clone(), "kube-node-lease");
         let version = |lease: Option<Lease>| lease.and_then(|lease| lease.resource_version());
-        let old = patiently(context, || async { Ok(Poll::Ready(version(leases.get_opt(name.as_str()).await?))) }).await?;
-        let beats = |lease| if version(Some(lease)) == old { Err("waiting for a heartbeat".to_owned()) } else { Ok(()) };
+        let old =
+            patiently(context, || async { Ok(Poll::Ready(version(leases.get_opt(name.as_str()).await?))) }).await?;
+        let beats =
+            |lease| if version(Some(lease)) == old { Err("waiting for a heartbeat".to_owned()) } else { Ok(()) };
         watch(leases.clone(), name.as_str(), context, beats).await?;
     }
     let is_ready = |node: Node| NodeFacts::from(node).ready.map_err(|why| format!("not Ready: {why}"));
@@ -83,7 +85,8 @@ pub async fn await_dns(client: &kube::Client, context: &Context) -> Result<()> {
     let deployments = Api::<Deployment>::namespaced(client.clone(), SYSTEM);
     let check = |dns| if is_available(&dns) { Ok(()) } else { Err("CoreDNS is not available".to_owned()) };
     let explain = async {
-        let (pods, dns) = (Api::<Pod>::namespaced(client.clone(), SYSTEM), ListParams::default().labels("k8s-app=kube-dns"));
+        let (pods, dns) =
+            (Api::<Pod>::namespaced(client.clone(), SYSTEM), ListParams::default().labels("k8s-app=kube-dns"));
         loop {
             tokio::time::sleep(Duration::from_secs(10)).await;
             if let Some(why) = pods.list(&dns).await.ok().and_then(|pods| pods.iter().find_map(why_not_ready)) {

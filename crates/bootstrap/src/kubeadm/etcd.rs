@@ -54,7 +54,8 @@ impl Members {
 
     /// How many vote, and how many of those are healthy, leaving out the members that `without` picks.
     fn votes(&self, without: impl Fn(&Member) -> bool) -> (usize, usize) {
-        let healthy = |member: &&Member| self.health.iter().any(|h| h.health && member.client_urls.contains(&h.endpoint));
+        let healthy =
+            |member: &&Member| self.health.iter().any(|h| h.health && member.client_urls.contains(&h.endpoint));
         let voters = || self.members.iter().filter(|member| !member.learner && !without(member));
         (voters().count(), voters().filter(healthy).count())
     }

@@ -18,7 +18,7 @@ use provision::ssh::{Connection, Script};
 use secrecy::ExposeSecret;
 use topology::{Lab, Name, Owner, Role, Version};
 
-use crate::{Blueprint, Credentials, Distribution, Member, NodePart, Site, api, network};
+use crate::{Blueprint, Credentials, Distribution, Member, NodePart, SNAPSHOT_FILE, Site, api, network};
 
 /// Folders that hold only what the lab put there: preflight refuses a host on which one has a file.
 const FOLDERS: [&str; 7] = [
@@ -30,7 +30,8 @@ const FOLDERS: [&str; 7] = [
     "/var/lib/etcd",
     "/var/lib/kubelet",
 ];
-const SCRATCH_FOLDERS: [&str; 5] = ["/etc/homelab", "/run/cni-ipam", "/run/containerd", "/var/log/containers", "/var/log/pods"];
+const SCRATCH_FOLDERS: [&str; 5] =
+    ["/etc/homelab", "/run/cni-ipam", "/run/containerd", "/var/log/containers", "/var/log/pods"];
 const CA_FILE: &str = "/etc/kubernetes/pki/ca.crt";
 const CONTROL_PLANE_IMAGES: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
@@ -38,7 +39,10 @@ macro_rules! script {
     ($purpose:expr, $file:literal) => {
         Script::new(
             $purpose,
-            concat!(include_str!("../../files/kubeadm/functions.sh"), include_str!(concat!("../../files/kubeadm/", $file))),
+            concat!(
+                include_str!("../../files/kubeadm/functions.sh"),
+                include_str!(concat!("../../files/kubeadm/", $file))
+            ),
         )
     };
 }
@@ -109,16 +113,19 @@ impl Distribution for Kubeadm {
 
     async fn required_images(&self, site: Site<'_>) -> Result<Vec<String>> {
         let lab = &site.blueprint.lab;
-        let script = Script::new("list kubeadm's images", r#"kubeadm config images list --kubernetes-version "$version""#);
+        let script =
+            Script::new("list kubeadm's images", r#"kubeadm config images list --kubernetes-version "$version""#);
         let listed = site.host.run(script.with("version", format!("v{}", lab.cluster.version))).await?;
-        let mut images: Vec<_> = listed.split_whitespace().map(str::to_owned).chain([parts::sandbox_image(lab)]).collect();
+        let mut images: Vec<_> =
+            listed.split_whitespace().map(str::to_owned).chain([parts::sandbox_image(lab)]).collect();
         images.sort();
         images.dedup();
         Ok(images)
     }
 
     async fn import_images(&self, site: Site<'_>, images: &[Image]) -> Result<()> {
-        let entries = artifacts::archive(images).into_iter().map(|(path, content)| Entry { path, mode: 0o644, content });
+        let entries =
+            artifacts::archive(images).into_iter().map(|(path, content)| Entry { path, mode: 0o644, content });
         let script = Script::new("import images", "ctr -n k8s.io images import - >&2");
         site.host.feed(script, host::tar_stream(entries.collect(), site.context)).await.map(drop)
     }
@@ -190,6 +197,19 @@ impl Distribution for Kubeadm {
 
     async fn remove_from_etcd(&self, host: &Connection, node: &Name, address: Ipv4Addr) -> Result<()> {
         etcd::remove(host, node, address).await
+    }
+
+    async fn save_snapshot(&self, host: &Connection) -> Result<()> {
+        host.run(script!("save a snapshot of etcd", "snapshot-save.sh").with("snapshot", SNAPSHOT_FILE)).await.map(drop)
+    }
+
+    async fn load_snapshot(&self, site: Site<'_>) -> Result<()> {
+        let script = keys::give(script!("load the snapshot of etcd", "snapshot-load.sh"), site.credentials)?
+            .with("snapshot", SNAPSHOT_FILE)
+            .with("node", &site.member.name)
+            .with("address", site.member.address)
+            .with("config", config::init(site)?);
+        site.host.run(script).await.map(drop)
     }
 
     async fn reset(&self, host: &Connection) -> Result<()> {

@@ -12,9 +12,10 @@ pub async fn install(host: &Connection, part: &Part, cache: &Cache, context: &pl
         let path = format!("{}.homelab-new", file.path.trim_start_matches('/'));
         entries.push(Entry { path, mode: file.mode, content: content(file, cache, context).await? });
     }
-    let sums = part.files.iter().filter_map(|file| {
-        file.content().map(|text| format!("{}  {}", hex::encode(Sha256::digest(text)), file.path))
-    });
+    let sums = part
+        .files
+        .iter()
+        .filter_map(|file| file.content().map(|text| format!("{}  {}", hex::encode(Sha256::digest(text)), file.path)));
     let script = Script::new(format!("install {}", part.summary), include_str!("../../scripts/install.sh"))
         .with("part", part.name)
         .with_lines("files", part.files.iter().map(|file| &file.path))

@@ -13,6 +13,7 @@ pub use install::install;
 pub use packages::Package;
 pub use part::{File, Part, PartState, Settings, Source, Supply};
 pub use record::{Record, write_record};
+use topology::apps::VOLUME_FOLDER;
 pub use upload::{Entry, tar_stream};
 
 use crate::ssh::{Connection, Script};
@@ -31,6 +32,11 @@ pub async fn grow(host: &Connection) -> Result<()> {
 
 /// Removes the parts that were installed, these folders and, last, the records. It never deletes across a mount.
 pub async fn clean(host: &Connection, folders: &[&str]) -> Result<()> {
-    let script = Script::new("remove the lab's files", include_str!("../../scripts/clean.sh"));
-    host.run(script.with_lines("folders", folders)).await.map(drop)
+    let body = concat!(include_str!("../../scripts/remove-folder.sh"), include_str!("../../scripts/clean.sh"));
+    host.run(Script::new("remove the lab's files", body).with_lines("folders", folders)).await.map(drop)
+}
+
+pub async fn delete_volumes(host: &Connection) -> Result<()> {
+    let body = concat!(include_str!("../../scripts/remove-folder.sh"), r#"remove_folder "$volumes""#);
+    host.run(Script::new("delete the local volumes", body).with("volumes", VOLUME_FOLDER)).await.map(drop)
 }

@@ -19,7 +19,8 @@ struct Stored<T> {
 }
 
 pub async fn write_record<R: Record>(host: &Connection, record: &R) -> Result<()> {
-    let script = Script::new(format!("write the {} record", R::NAME), r#"write_private "$state/records/$name" "$text""#);
+    let script =
+        Script::new(format!("write the {} record", R::NAME), r#"write_private "$state/records/$name" "$text""#);
     host.run(script.with("name", R::NAME).with("text", encode(record)?)).await.map(drop)
 }
 

@@ -43,9 +43,11 @@ fn write_tar(entries: Vec<Entry>, output: impl Write) -> Result<()> {
             header.set_size(size(&content)?);
             match &content {
                 Content::Bytes(bytes) => archive.append_data(&mut header, &path, bytes.as_slice()),
-                Content::File(file) => {
-                    archive.append_data(&mut header, &path, io::BufReader::with_capacity(CHUNK, std::fs::File::open(file)?))
-                }
+                Content::File(file) => archive.append_data(
+                    &mut header,
+                    &path,
+                    io::BufReader::with_capacity(CHUNK, std::fs::File::open(file)?),
+                ),
             }
         };
         append().with_context(|| format!("cannot send {path}"))?;

@@ -69,7 +69,10 @@ pub(super) async fn log_in<H: Handler>(session: &mut Handle<H>, user: &str, iden
     }
     let unusable: String = unusable.iter().map(|problem| format!("; {problem}")).collect();
     let message = format!("the login as {user} was refused with each of {tried} keys{unusable}");
-    bail!(Fault::new(message).hint("authorise a key with `ssh-copy-id`, and name it in [ssh] identity_file or `ssh-add` it"))
+    bail!(
+        Fault::new(message)
+            .hint("authorise a key with `ssh-copy-id`, and name it in [ssh] identity_file or `ssh-add` it")
+    )
 }
 
 /// Also says why a key file cannot be used.

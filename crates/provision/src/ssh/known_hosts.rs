@@ -73,7 +73,10 @@ impl Trust {
     /// Asking for a type that is not on record would look like a changed key.
     pub fn knows(&self, algorithm: &Algorithm) -> bool {
         let is_rsa = |algorithm: &Algorithm| matches!(algorithm, Algorithm::Rsa { .. });
-        self.known.iter().map(PublicKey::algorithm).any(|known| known == *algorithm || is_rsa(&known) && is_rsa(algorithm))
+        self.known
+            .iter()
+            .map(PublicKey::algorithm)
+            .any(|known| known == *algorithm || is_rsa(&known) && is_rsa(algorithm))
     }
 
     pub fn check(&self, key: &PublicKey) -> Result<Option<NewHostKey>> {
@@ -102,12 +105,17 @@ impl Trust {
 }
 
 impl NewHostKey {
+    pub fn is_recorded(&self, file: &Path) -> Result<bool> {
+        Ok(read(file)?.lines().any(|line| line.split_once(' ') == Some((&self.name, &self.key))))
+    }
+
     /// Replaces what our `known_hosts` file had for this host.
     pub fn record(&self, file: &Path) -> Result<()> {
         let _others_wait = crate::private::lock(&file.with_extension("lock"))?;
         let old = read(file)?;
         let kept = old.lines().filter(|line| line.split(' ').next() != Some(&self.name));
-        let text: String = kept.map(|line| format!("{line}\n")).chain([format!("{} {}\n", self.name, self.key)]).collect();
+        let text: String =
+            kept.map(|line| format!("{line}\n")).chain([format!("{} {}\n", self.name, self.key)]).collect();
         crate::private::write(file, text.as_bytes())
     }
 }

@@ -7,6 +7,8 @@ mod addresses;
 mod nodes;
 mod plumbing;
 
+pub use plumbing::local_hypervisor;
+
 use std::path::Path;
 
 use crate::apps::Apps;

@@ -27,14 +27,20 @@ pub fn refuse_unused(file: &LabFile, cluster: &ClusterBlock, report: &mut Report
 
 pub fn hypervisor(file: &LabFile, report: &mut Report) -> Option<Hypervisor> {
     let mut declared = file.hypervisor.iter();
-    let (name, block) = match declared.next() {
-        Some((name, block)) => (name.clone(), block.value.clone()),
-        None => (DEFAULT_HYPERVISOR.parse().ok()?, HypervisorBlock::absent(&Place::default())?),
-    };
+    let Some((name, block)) = declared.next() else { return local_hypervisor() };
     for (_, extra) in declared {
         report.error(&extra.place, format!("only one hypervisor is supported for now, and the lab has {name}"));
     }
-    Some(Hypervisor { name, uri: block.uri.0, pool: block.pool.0, autostart: block.autostart })
+    Some(resolved(name.clone(), block.value.clone()))
+}
+
+/// That of a lab that names none.
+pub fn local_hypervisor() -> Option<Hypervisor> {
+    Some(resolved(DEFAULT_HYPERVISOR.parse().ok()?, HypervisorBlock::absent(&Place::default())?))
+}
+
+fn resolved(name: crate::Name, block: HypervisorBlock) -> Hypervisor {
+    Hypervisor { name, uri: block.uri.0, pool: block.pool.0, autostart: block.autostart }
 }
 
 pub fn image(block: &At<ImageBlock>, report: &mut Report) -> Option<OsImage> {

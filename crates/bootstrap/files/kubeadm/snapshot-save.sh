@@ -1,0 +1,3 @@
+# shellcheck shell=sh disable=SC2154
+exclusively kubeadm
+etcdctl snapshot save "$snapshot" >&2
