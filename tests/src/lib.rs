@@ -1,6 +1,7 @@
 //! A harness for tests that drive the real binary. Whatever goes wrong in it fails the test, by a panic.
 
 mod command;
+mod k3s;
 mod lab;
 mod rig;
 mod sandbox;
