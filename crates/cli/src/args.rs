@@ -27,6 +27,13 @@ pub enum Command {
     Up(UpArgs),
     /// Remove what the lab owns, and nothing else
     Down(DownArgs),
+    /// Suspend all of a lab's VMs to disk, until `start` or `up`
+    Stop(crate::commands::PowerArgs),
+    /// Resume a lab's VMs, put their clocks right, and wait for the cluster
+    Start(crate::commands::PowerArgs),
+    /// Save all of a lab's VMs at one moment, and go back to it later
+    #[command(subcommand)]
+    Snapshot(crate::commands::SnapshotCommand),
     /// Show how a lab's nodes are doing; exits 1 unless all is ready
     Status {
         #[command(flatten)]

@@ -105,7 +105,7 @@ pub enum OnNode {
 
 #[derive(Debug, Clone, Serialize)]
 pub enum OnHost {
-    /// Waits for a VM that was started.
+    /// Waits for a VM that was started or resumed, and puts its clock right.
     AwaitSsh,
     CheckQuorumWithout {
         node: Name,

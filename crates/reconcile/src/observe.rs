@@ -29,6 +29,9 @@ impl Session {
         let lab = &self.lab;
         let mut facts = self.observe_machines(request).await?;
         ownership::check(lab, &facts, request.adopt)?;
+        if matches!(request.goal, Goal::Power(_)) {
+            return Ok((facts, None));
+        }
         self.recover_keys(&mut facts).await?;
         let Some(way_in) = self.observe_cluster(&mut facts, request).await else { return Ok((facts, None)) };
 
@@ -61,6 +64,10 @@ impl Session {
 
     async fn observe_machines(&self, request: &Request) -> Result<Facts> {
         let (lab, mut facts) = (&self.lab, self.observe_hypervisor().await?);
+        // The guests may be in no state to answer.
+        if matches!(request.goal, Goal::Power(_)) {
+            return Ok(facts);
+        }
         let vms = facts.hypervisor.iter().flat_map(|hypervisor| hypervisor.vms.keys().cloned().map(Reach::Vm));
         let machines = lab.nodes.values().map(Reach::of).filter(|reach| reach.ssh().is_some()).chain(vms).collect();
         self.observe_hosts(machines, &mut facts, request).await;

@@ -3,7 +3,7 @@ use std::net::Ipv4Addr;
 
 use anyhow::{Result, bail, ensure};
 use plan::{Effect, Fault, Note, Plan};
-use provision::vm::Capacity;
+use provision::vm::{Capacity, PowerGoal};
 use serde::Serialize;
 use topology::{Lab, Name, Role};
 
@@ -27,11 +27,12 @@ pub struct Request {
     pub replace: BTreeSet<Name>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Goal {
     #[default]
     Up,
     Down,
+    Power(PowerGoal),
 }
 
 /// A plan, with all that is shown beside it and all that is needed to run it.

@@ -47,9 +47,13 @@ impl Session {
     pub(crate) async fn survey(&self, request: &Request) -> Result<(Facts, Proposal)> {
         let (mut facts, way_in) =
             if request.offline { (Facts::offline(&self.lab), None) } else { self.observe(request).await? };
-        let proposal = match request.goal {
+        let proposal = match &request.goal {
             Goal::Down => planner::down(&self.lab, &facts, request)?,
+            Goal::Power(goal) => planner::power(&self.lab, &facts, goal)?,
             Goal::Up => {
+                if let Some(proposal) = planner::wake(&self.lab, &facts, request)? {
+                    return Ok((facts, proposal));
+                }
                 facts.registry_logins = self.registry_logins().await?;
                 let cluster = match (&way_in, &facts.cluster) {
                     (Some(way_in), _) => Fact::Present(way_in),

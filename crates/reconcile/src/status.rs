@@ -39,6 +39,7 @@ impl Session {
         let (facts, proposal) = self.survey(&Request::default()).await?;
         let nodes: Vec<_> = proposal.nodes.into_iter().filter_map(|row| self.node_status(&facts, row)).collect();
         let ready_nodes = nodes.iter().filter(|node| node.state == READY).count();
+        let halt = facts.hypervisor.as_ref().and_then(|hypervisor| hypervisor.halt.as_ref());
         let (ready, cluster) = match &facts.cluster {
             Fact::Absent if facts.hosts.values().any(Result::is_err) => (false, "unknown".to_owned()),
             Fact::Absent => (false, "not created".to_owned()),
@@ -49,6 +50,7 @@ impl Session {
                 (cluster.api.dns_available && ready_nodes == nodes.len(), summary)
             }
         };
+        let (ready, cluster) = halt.map_or((ready, cluster), |halt| (false, halt.to_string()));
         Ok(Status {
             lab: proposal.lab,
             ready,

@@ -52,7 +52,7 @@ fn handle_signals(running: watch::Receiver<Option<CancellationToken>>) -> Result
 impl Applier {
     pub fn start(session: &Arc<Session>, command: &str, lab: Option<&str>, json: bool) -> Result<Self> {
         let lock = session.folders.lock(&session.lab.name)?;
-        let (log, file) = session.folders.new_log(&session.lab.name, command)?;
+        let (log, file) = session.folders.new_log(&session.lab.name, &command.replace(' ', "-"))?;
         let ours = Targets::new().with_targets(LOGGED.map(|name| (name, Level::DEBUG)));
         let to_file = tracing_subscriber::fmt::layer().with_target(false).with_writer(Mutex::new(file));
         tracing_subscriber::registry().with(to_file).with(ours).try_init()?;
@@ -60,6 +60,11 @@ impl Applier {
         let running = watch::Sender::new(None);
         handle_signals(running.subscribe())?;
         Ok(Self { session: session.clone(), lock, log, again, json, started: Instant::now(), running })
+    }
+
+    /// For a command that takes a plain word after the lab.
+    pub fn add_argument(&mut self, word: &str) {
+        self.again = format!("{} {word}", self.again);
     }
 
     pub fn show(&self, proposal: &Proposal) -> Result<()> {

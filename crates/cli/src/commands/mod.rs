@@ -1,6 +1,7 @@
 mod apply;
 mod init;
 mod look;
+mod power;
 mod render;
 mod up;
 
@@ -8,6 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::CommandFactory;
+pub use power::{PowerArgs, SnapshotCommand};
 pub use render::RenderArgs;
 use secrecy::ExposeSecret;
 
@@ -22,6 +24,9 @@ pub async fn run(command: Command) -> Result<ExitCode> {
         Command::Ssh { names, command } => return look::ssh(&names, &command).await,
         Command::Up(args) => up::up(args).await?,
         Command::Down(args) => up::down(args).await?,
+        Command::Stop(args) => power::stop(args).await?,
+        Command::Start(args) => power::start(args).await?,
+        Command::Snapshot(command) => power::snapshot(command).await?,
         Command::Init { name, topology } => init::init(&name, topology.into())?,
         Command::Validate(lab) => look::validate(lab.lab.as_deref())?,
         Command::List { json } => look::list(json)?,

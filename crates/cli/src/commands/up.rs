@@ -27,7 +27,7 @@ pub async fn up(args: UpArgs) -> Result<()> {
     }
     let mut rounds = 0;
     while !proposal.plan.is_empty() {
-        approve(&args, &proposal)?;
+        approve(&proposal, args.run.yes || args.hash.is_some(), args.scope.allow_destroy)?;
         applier.apply(&proposal).await?;
         rounds += 1;
         request.replace.retain(|node| !proposal.joins(node));
@@ -57,16 +57,16 @@ pub async fn up(args: UpArgs) -> Result<()> {
     Ok(())
 }
 
-fn approve(args: &UpArgs, proposal: &Proposal) -> Result<()> {
+pub fn approve(proposal: &Proposal, yes: bool, allow_destroy: bool) -> Result<()> {
     let lab = &proposal.lab;
-    let destroys = proposal.count(Effect::Destroy) > 0 && !args.scope.allow_destroy;
+    let destroys = proposal.count(Effect::Destroy) > 0 && !allow_destroy;
     if destroys && !prompt::is_possible() {
         bail!(
             Fault::new("the plan loses data, so nothing was changed")
                 .hint("if that is what you want, add --allow-destroy")
         );
     }
-    confirm(args.run.yes || args.hash.is_some(), &format!("Apply this plan to {lab}?"))?;
+    confirm(yes, &format!("Apply this plan to {lab}?"))?;
     if destroys
         && prompt::ask(&format!("The steps marked - lose data for good. Type {lab} to allow that:"))? != lab.as_str()
     {

@@ -1,5 +1,6 @@
 //! What is done to a Linux host over SSH, whether it is a VM or a machine of the user's.
 
+mod clock;
 mod facts;
 mod install;
 mod packages;
@@ -8,6 +9,7 @@ mod record;
 mod upload;
 
 use anyhow::Result;
+pub use clock::set_clock;
 pub use facts::{Cgroups, Facts, Interface, Probe};
 pub use install::install;
 pub use packages::Package;

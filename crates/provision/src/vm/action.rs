@@ -11,7 +11,7 @@ use url::Url;
 
 use super::domain::{self, NewVm};
 use super::storage::{self, Disk};
-use super::{Hypervisor, ids, network};
+use super::{Hypervisor, ids, network, power};
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// A guest that is still booting misses the power button, so it is pressed again.
@@ -36,6 +36,7 @@ pub enum Work {
     Update { node: Name, autostart: bool },
     Resize { node: Name, size: Size, arch: Arch, restart: bool },
     Remove { node: Name },
+    Power(power::Task),
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -97,6 +98,7 @@ pub async fn run(
             hypervisor.call(move |it| domain::resize(it, &lab, &node, size, arch)).await
         }
         Work::Remove { node } => hypervisor.call(move |it| domain::remove(it, &lab, &node)).await,
+        Work::Power(task) => hypervisor.call(move |it| power::run(it, &lab, task)).await,
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::Read;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use virt::connect::Connect;
 use virt::domain::Domain;
+use virt::domain_snapshot::DomainSnapshot;
 use virt::error::{Error, ErrorNumber};
 use virt::network::Network;
 use virt::storage_pool::StoragePool;
@@ -97,6 +98,19 @@ impl Libvirt for Driver {
         self.with_domain("wake", name, |domain| domain.pm_wakeup(0))
     }
 
+    fn pause(&self, name: &str) -> Result<()> {
+        self.with_domain("pause", name, Domain::suspend)
+    }
+
+    fn save_memory(&self, name: &str) -> Result<()> {
+        // It is paused by now, and a plain `virsh start` would bring it back so.
+        self.with_domain("save", name, |domain| domain.managed_save(sys::VIR_DOMAIN_SAVE_RUNNING))
+    }
+
+    fn discard_memory(&self, name: &str) -> Result<()> {
+        self.with_domain("discard the saved memory of", name, |domain| domain.managed_save_remove(0))
+    }
+
     fn press_power_button(&self, name: &str) -> Result<()> {
         self.with_domain("shut down", name, |domain| unless_stopped(domain, domain.shutdown()))
     }
@@ -135,6 +149,26 @@ impl Libvirt for Driver {
     fn resize_disk(&self, name: &str, disk: &str, bytes: u64) -> Result<()> {
         let flags = sys::VIR_DOMAIN_BLOCK_RESIZE_BYTES;
         self.with_domain("grow the disk of", name, |domain| domain.block_resize(disk, bytes, flags))
+    }
+
+    fn snapshots(&self, domain: &str) -> Result<Vec<String>> {
+        let all = Domain::lookup_by_name(&self.0, domain).and_then(|domain| domain.list_all_snapshots(0));
+        describe_all(all, |it| it.get_xml_desc(0)).with_context(|| format!("cannot list the snapshots of VM {domain}"))
+    }
+
+    fn take_snapshot(&self, domain: &str, xml: &str) -> Result<()> {
+        self.with_domain("take a snapshot of", domain, |domain| DomainSnapshot::create_xml(domain, xml, 0))
+    }
+
+    fn revert_paused(&self, domain: &str, snapshot: &str) -> Result<()> {
+        // Without force, older daemons refuse a VM that was resized since.
+        let flags = sys::VIR_DOMAIN_SNAPSHOT_REVERT_PAUSED | sys::VIR_DOMAIN_SNAPSHOT_REVERT_FORCE;
+        self.with_domain("restore", domain, |domain| DomainSnapshot::lookup_by_name(domain, snapshot, 0)?.revert(flags))
+    }
+
+    fn delete_snapshot(&self, domain: &str, snapshot: &str) -> Result<()> {
+        let delete = |domain: &Domain| DomainSnapshot::lookup_by_name(domain, snapshot, 0)?.delete(0);
+        self.with_domain("delete a snapshot of", domain, delete)
     }
 
     fn networks(&self) -> Result<Vec<libvirt::Network>> {
@@ -273,9 +307,14 @@ fn describe_all<T, D>(list: Result<Vec<T>, Error>, describe: impl Fn(&T) -> Resu
 }
 
 fn found<T>(result: Result<T, Error>) -> Result<Option<T>> {
-    use ErrorNumber::{NoDomain, NoInterface, NoNetwork, NoStoragePool, NoStorageVolume};
+    use ErrorNumber::{NoDomain, NoDomainSnapshot, NoInterface, NoNetwork, NoStoragePool, NoStorageVolume};
     match result {
-        Err(error) if matches!(error.code(), NoDomain | NoInterface | NoNetwork | NoStoragePool | NoStorageVolume) => {
+        Err(error)
+            if matches!(
+                error.code(),
+                NoDomain | NoDomainSnapshot | NoInterface | NoNetwork | NoStoragePool | NoStorageVolume
+            ) =>
+        {
             Ok(None)
         }
         other => other.map(Some).map_err(plain),

@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 
 use anyhow::Result;
 use ipnet::Ipv4Net;
+use plan::StepId;
 use serde::Serialize;
 use topology::{Arch, Name, Owner, Size};
 
@@ -13,8 +14,10 @@ use super::host::{self, Taken};
 use super::libvirt::{Libvirt, Power};
 use super::mark::{Mark, OfNetwork};
 use super::names::{self, Volume};
+use super::power::Halt;
+use super::snapshots::{self, Parts, Snapshot};
 use super::storage::{self, PoolState, Stored};
-use super::{GIB, xml};
+use super::{GIB, ids, xml};
 
 #[derive(Debug, Clone)]
 pub struct Facts {
@@ -23,6 +26,8 @@ pub struct Facts {
     pub kvm: bool,
     /// Every VM of the lab, declared or not.
     pub vms: BTreeMap<Name, Vm>,
+    pub halt: Option<Halt>,
+    pub(super) snapshots: BTreeMap<Name, Parts>,
     pub(super) network: NetworkState,
     pub(super) pool: PoolState,
     /// The lab's volumes in every active pool.
@@ -62,6 +67,13 @@ pub struct Vm {
     pub(super) settings: Settings,
 }
 
+impl Vm {
+    /// Its next start is a boot.
+    pub fn is_shut_off(&self) -> bool {
+        self.power == Power::Off
+    }
+}
+
 /// What a domain and a network have alike.
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -91,6 +103,8 @@ impl Facts {
             arch: if cfg!(target_arch = "aarch64") { Arch::Arm64 } else { Arch::Amd64 },
             kvm: true,
             vms: BTreeMap::new(),
+            halt: None,
+            snapshots: BTreeMap::new(),
             network: NetworkState::Absent,
             pool: PoolState::Unknown,
             volumes: BTreeSet::new(),
@@ -99,6 +113,23 @@ impl Facts {
             other_memory_mib: 0,
             taken: Vec::new(),
         }
+    }
+
+    pub fn snapshot(&self, name: &Name) -> Option<Snapshot> {
+        Snapshot::of(name, self.snapshots.get(name)?, self.vms.keys())
+    }
+
+    /// Oldest first, the incomplete ones too.
+    pub fn snapshots(&self) -> Vec<Snapshot> {
+        let mut all: Vec<_> = self.snapshots.keys().filter_map(|name| self.snapshot(name)).collect();
+        all.sort_by_key(|snapshot| snapshot.taken);
+        all
+    }
+
+    /// The whole snapshots that this step ends, by removing a VM that holds a part of them.
+    pub fn snapshots_lost_by(&self, step: &StepId) -> Vec<String> {
+        let is_lost = |it: &Snapshot| it.is_whole() && it.nodes.keys().any(|node| ids::remove(node) == *step);
+        self.snapshots().into_iter().filter(is_lost).map(|snapshot| format!("snapshot {}", snapshot.name)).collect()
     }
 
     /// The owner in every mark that bears the lab's name.
@@ -127,7 +158,9 @@ pub fn observe(libvirt: &dyn Libvirt, lab: &Name, pool: &str, local: bool) -> Re
     };
 
     if let Some(network) = networks.iter().find(|network| network.name == names::network(lab)) {
-        facts.network = match Mark::<OfNetwork>::read(&network.definition, lab, &format!("network {}", network.name))? {
+        let mark = Mark::<OfNetwork>::read(&network.definition, lab, &format!("network {}", network.name))?;
+        facts.halt = mark.as_ref().and_then(|mark| mark.remembers.halt.clone());
+        facts.network = match mark {
             None => NetworkState::Foreign,
             Some(Mark { owner, remembers, .. }) => NetworkState::Ours {
                 subnet: remembers.subnet,
@@ -146,6 +179,9 @@ pub fn observe(libvirt: &dyn Libvirt, lab: &Name, pool: &str, local: bool) -> Re
             facts.other_domains.insert(domain.name);
             continue;
         };
+        for (name, part) in snapshots::read(libvirt, &domain)? {
+            facts.snapshots.entry(name).or_default().insert(remembers.node.clone(), part);
+        }
         let disk = libvirt.disk_bytes(&domain.name, xml::ROOT_DISK);
         let root = Volume::Root(remembers.node.clone());
         let vm = Vm {

@@ -57,6 +57,11 @@ pub trait Libvirt: Send + Sync {
     fn start_paused(&self, name: &str) -> Result<()>;
     fn resume(&self, name: &str) -> Result<()>;
     fn wake(&self, name: &str) -> Result<()>;
+    fn pause(&self, name: &str) -> Result<()>;
+    /// Leaves it [`Power::Saved`].
+    fn save_memory(&self, name: &str) -> Result<()>;
+    /// Leaves a saved VM [`Power::Off`].
+    fn discard_memory(&self, name: &str) -> Result<()>;
     fn press_power_button(&self, name: &str) -> Result<()>;
     fn pull_plug(&self, name: &str) -> Result<()>;
     fn undefine_domain(&self, name: &str) -> Result<()>;
@@ -66,6 +71,13 @@ pub trait Libvirt: Send + Sync {
     fn plug_cpus(&self, name: &str, cpus: u32) -> Result<()>;
     fn disk_bytes(&self, name: &str, disk: &str) -> Result<u64>;
     fn resize_disk(&self, name: &str, disk: &str, bytes: u64) -> Result<()>;
+
+    /// The XML of each.
+    fn snapshots(&self, domain: &str) -> Result<Vec<String>>;
+    fn take_snapshot(&self, domain: &str, xml: &str) -> Result<()>;
+    fn revert_paused(&self, domain: &str, snapshot: &str) -> Result<()>;
+    /// Later snapshots stay.
+    fn delete_snapshot(&self, domain: &str, snapshot: &str) -> Result<()>;
 
     fn networks(&self) -> Result<Vec<Network>>;
     fn define_network(&self, xml: &str) -> Result<()>;

@@ -12,6 +12,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use topology::{Name, Owner};
 
+use super::power::Halt;
+
 pub const VERSION: u32 = 1;
 const ELEMENT: &str = "homelab-mark";
 
@@ -35,6 +37,8 @@ pub struct OfVm {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct OfNetwork {
     pub subnet: Ipv4Net,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub halt: Option<Halt>,
 }
 
 impl<T: Serialize + DeserializeOwned> Mark<T> {
@@ -44,15 +48,8 @@ impl<T: Serialize + DeserializeOwned> Mark<T> {
 
     /// The mark of `what`, if it has one that names this lab.
     pub fn read(xml: &str, lab: &Name, what: &str) -> Result<Option<Self>> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-
         let Some(text) = span(xml)?.and_then(|span| xml.get(span)) else { return Ok(None) };
-        let (json, damaged) = (unescape(text)?, || format!("the mark on {what} is damaged"));
-        require_known(serde_json::from_str::<Versioned>(&json).with_context(damaged)?.version, what)?;
-        let mark: Self = serde_json::from_str(&json).with_context(damaged)?;
+        let mark: Self = parse_versioned(&unescape(text)?, what)?;
         Ok((mark.owner.lab == *lab).then_some(mark))
     }
 
@@ -70,6 +67,18 @@ impl<T: Serialize + DeserializeOwned> Mark<T> {
     fn text(&self) -> Result<String> {
         Ok(escape(serde_json::to_string(self)?).into_owned())
     }
+}
+
+/// The version is read first, since the rest of a newer format may not parse.
+pub fn parse_versioned<T: DeserializeOwned>(json: &str, what: &str) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+
+    let damaged = || format!("the mark on {what} is damaged");
+    require_known(serde_json::from_str::<Versioned>(json).with_context(damaged)?.version, what)?;
+    serde_json::from_str(json).with_context(damaged)
 }
 
 pub fn require_known(version: u32, what: &str) -> Result<()> {

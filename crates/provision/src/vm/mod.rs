@@ -14,7 +14,10 @@ mod names;
 mod network;
 mod place;
 mod planner;
+mod power;
+mod power_plan;
 mod seed;
+mod snapshots;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -26,5 +29,8 @@ pub use facts::{Capacity, Facts, Vm};
 pub use hypervisor::Hypervisor;
 pub use place::{Layout, place};
 pub use planner::{ids, plan, plan_down};
+pub use power::Halt;
+pub use power_plan::{PowerGoal, plan_power};
+pub use snapshots::Snapshot;
 
 const GIB: u64 = 1 << 30;

@@ -7,6 +7,7 @@ use topology::{Name, Owner};
 
 use super::libvirt::{Libvirt, Network};
 use super::mark::{Mark, OfNetwork};
+use super::power::Halt;
 use super::{names, xml};
 
 pub fn clash(lab: &Name) -> Fault {
@@ -29,7 +30,7 @@ fn require(libvirt: &dyn Libvirt, lab: &Name) -> Result<(Network, Mark<OfNetwork
 
 pub fn define(libvirt: &dyn Libvirt, owner: &Owner, subnet: Ipv4Net, autostart: bool) -> Result<()> {
     if find(libvirt, &owner.lab)?.is_none() {
-        libvirt.define_network(&xml::network(&Mark::new(owner, OfNetwork { subnet }))?)?;
+        libvirt.define_network(&xml::network(&Mark::new(owner, OfNetwork { subnet, halt: None }))?)?;
     }
     libvirt.set_network_autostart(&names::network(&owner.lab), autostart)
 }
@@ -50,6 +51,12 @@ pub fn update(libvirt: &dyn Libvirt, owner: &Owner, autostart: bool) -> Result<(
         libvirt.define_network(&Mark::new(owner, mark.remembers).replace_in(&network.definition)?)?;
     }
     libvirt.set_network_autostart(&network.name, autostart)
+}
+
+pub fn mark_halt(libvirt: &dyn Libvirt, lab: &Name, halt: Option<Halt>) -> Result<()> {
+    let (network, mut mark) = require(libvirt, lab)?;
+    mark.remembers.halt = halt;
+    libvirt.define_network(&mark.replace_in(&network.definition)?)
 }
 
 pub fn remove(libvirt: &dyn Libvirt, lab: &Name) -> Result<()> {

@@ -16,7 +16,7 @@ use super::storage::PoolState;
 use super::xml::Platform;
 use super::{Layout, names, network};
 
-const TRANSFER_DEADLINE: Duration = Duration::from_secs(2 * 3600);
+pub(super) const TRANSFER_DEADLINE: Duration = Duration::from_secs(2 * 3600);
 const VM_DEADLINE: Duration = Duration::from_secs(300);
 const EMULATION_SLOWDOWN: u32 = 4;
 
@@ -72,12 +72,28 @@ pub mod ids {
     pub fn sweep() -> StepId {
         StepId::of("libvirt", "volumes")
     }
+
+    pub fn hold() -> StepId {
+        StepId::of("libvirt", "hold")
+    }
+
+    pub fn pause() -> StepId {
+        StepId::of("libvirt", "pause")
+    }
+
+    pub fn resume() -> StepId {
+        StepId::of("libvirt", "resume")
+    }
+
+    pub fn release() -> StepId {
+        StepId::of("libvirt", "release")
+    }
 }
 
-struct Planner<'a> {
-    lab: &'a Lab,
-    facts: &'a Facts,
-    draft: Draft<Action>,
+pub(super) struct Planner<'a> {
+    pub lab: &'a Lab,
+    pub facts: &'a Facts,
+    pub draft: Draft<Action>,
 }
 
 pub fn plan(lab: &Lab, facts: &Facts, layout: &Layout) -> Result<Draft<Action>> {
@@ -123,7 +139,8 @@ pub fn plan_down(lab: &Lab, facts: &Facts) -> Draft<Action> {
     }
     let root_disk = |node| format!("the root disk of {node}");
     for node in facts.vms.keys() {
-        planner.draft.steps.push(planner.remove(node, Effect::Destroy).losing([root_disk(node)]));
+        let step = planner.remove(node, Effect::Destroy).losing([root_disk(node)]);
+        planner.draft.steps.push(step.losing(facts.snapshots_lost_by(&ids::remove(node))));
     }
     let summary = "delete the lab's other volumes, and OS images that nothing uses";
     let sweep = planner.shared(ids::sweep(), Effect::Destroy, summary, Work::SweepVolumes);
@@ -139,21 +156,21 @@ pub fn plan_down(lab: &Lab, facts: &Facts) -> Draft<Action> {
 
 impl Planner<'_> {
     /// A step that serves every VM.
-    fn shared(&self, id: StepId, effect: Effect, summary: impl Into<String>, work: Work) -> Step<Action> {
+    pub fn shared(&self, id: StepId, effect: Effect, summary: impl Into<String>, work: Work) -> Step<Action> {
         Step::new(id, "libvirt", effect, summary, Action(work))
     }
 
-    fn on(&self, node: &Name, id: StepId, effect: Effect, summary: impl Into<String>, work: Work) -> Step<Action> {
+    pub fn on(&self, node: &Name, id: StepId, effect: Effect, summary: impl Into<String>, work: Work) -> Step<Action> {
         let kvm = self.facts.vms.get(node).map_or(self.facts.kvm, |vm| vm.kvm);
         let deadline = if kvm { VM_DEADLINE } else { VM_DEADLINE * EMULATION_SLOWDOWN };
         Step::new(id, node, effect, summary, Action(work)).within(deadline).after([ids::pool()])
     }
 
-    fn info(&mut self, text: String) {
+    pub fn info(&mut self, text: String) {
         self.draft.notes.push(Note::Info(text));
     }
 
-    fn warn(&mut self, text: String) {
+    pub fn warn(&mut self, text: String) {
         self.draft.notes.push(Note::Warning(text));
     }
 
@@ -190,7 +207,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn pool(&mut self, pool: &str) {
+    pub fn pool(&mut self, pool: &str) {
         let (effect, verb) = match self.facts.pool {
             PoolState::Inactive { .. } => (Effect::Update, "start"),
             _ => (Effect::Create, "create"),
@@ -199,7 +216,7 @@ impl Planner<'_> {
         self.draft.steps.push(self.shared(ids::pool(), effect, format!("{verb} storage pool {pool}"), work));
     }
 
-    fn network(&mut self, subnet: Ipv4Net) -> Result<()> {
+    pub fn network(&mut self, subnet: Ipv4Net) -> Result<()> {
         let (name, autostart) = (names::network(&self.lab.name), self.lab.hypervisor.autostart);
         let start_effect = match &self.facts.network {
             NetworkState::Foreign => bail!(network::clash(&self.lab.name)),
@@ -335,20 +352,24 @@ impl Planner<'_> {
             _ if live => (Effect::Update, "resize the VM while it runs"),
             _ => (Effect::Disrupt, "shut the VM down, resize it and start it"),
         };
-        let changes = [
-            Change::new("cpus", old.cpus, new.cpus),
-            Change::new("memory", memory(old.memory_mib), memory(new.memory_mib)),
-            Change::new("disk", format!("{} GiB", old.disk_gib), format!("{} GiB", new.disk_gib)),
-        ];
         let restart = effect == Effect::Disrupt;
         let work = Work::Resize { node: node.clone(), size: new, arch: self.facts.arch, restart };
         let step = self.on(node, ids::resize(node), effect, summary, work);
-        step.changing(changes.into_iter().filter(|change| change.old != change.new))
+        step.changing(size_changes(old, new))
     }
 
     fn remove(&self, node: &Name, effect: Effect) -> Step<Action> {
         self.on(node, ids::remove(node), effect, "remove the VM and its root disk", Work::Remove { node: node.clone() })
     }
+}
+
+pub(super) fn size_changes(old: Size, new: Size) -> impl Iterator<Item = Change> {
+    let changes = [
+        Change::new("cpus", old.cpus, new.cpus),
+        Change::new("memory", memory(old.memory_mib), memory(new.memory_mib)),
+        Change::new("disk", format!("{} GiB", old.disk_gib), format!("{} GiB", new.disk_gib)),
+    ];
+    changes.into_iter().filter(|change| change.old != change.new)
 }
 
 fn refuse_shrinking(node: &Name, has_gib: u64, wanted: Size) -> Result<()> {

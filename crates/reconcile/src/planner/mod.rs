@@ -6,6 +6,7 @@ mod apps;
 mod down;
 mod join;
 mod leave;
+mod power;
 mod prepare;
 mod refuse;
 mod roll;
@@ -21,6 +22,7 @@ use anyhow::{Result, bail};
 use bootstrap::{Blueprint, Distribution, Peer, kubeconfig, pki};
 pub use down::down;
 use plan::{Change, Draft, Effect, Fact, Fault, Note, Plan, Step, StepId};
+pub use power::{power, wake};
 pub use prepare::packages;
 use provision::vm;
 use roster::{Roster, Seat, State};
@@ -216,7 +218,8 @@ impl Planner<'_> {
             let waits_for_facts = matches!(scope, Scope::Wait | Scope::Repair) || self.is_holding();
             let is_replacement = replaced.iter().any(|name| step.target == name.as_str());
             if !(waits_for_facts && step.effect == Effect::Disrupt || waits_for_facts && is_replacement) {
-                self.add(step.map(Work::Vm).after([ids::credentials()]));
+                let snapshots = hypervisor.snapshots_lost_by(&step.id);
+                self.add(step.map(Work::Vm).losing(snapshots).after([ids::credentials()]));
             }
         }
 

@@ -121,7 +121,8 @@ impl Run {
             _ => self.connect(reach, PATIENCE).await?,
         };
         match work {
-            OnHost::AwaitSsh => Ok(()),
+            OnHost::AwaitSsh if reach.ssh().is_some() => Ok(()),
+            OnHost::AwaitSsh => host::set_clock(&host, context).await,
             OnHost::CheckQuorumWithout { node } => distribution.check_quorum_without(&host, &node).await,
             OnHost::RemoveFromEtcd { node, address } => distribution.remove_from_etcd(&host, &node, address).await,
             OnHost::Reset => distribution.reset(&host).await,

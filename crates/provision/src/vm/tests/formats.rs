@@ -16,7 +16,10 @@ use crate::vm::{host, storage};
 const AWKWARD: &str = "/it's <a> \"lab\" & ]]> é.toml";
 
 fn network_mark(file: &str) -> Mark<OfNetwork> {
-    Mark::new(&Owner { file: file.into(), ..owner("acme") }, OfNetwork { subnet: "10.9.0.0/24".parse().unwrap() })
+    Mark::new(
+        &Owner { file: file.into(), ..owner("acme") },
+        OfNetwork { subnet: "10.9.0.0/24".parse().unwrap(), halt: None },
+    )
 }
 
 #[test]

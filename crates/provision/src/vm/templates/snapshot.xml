@@ -1,0 +1,5 @@
+<domainsnapshot>
+  <name>{name}</name>
+  <description>{description}</description>
+  <memory snapshot='internal'/>
+</domainsnapshot>
