@@ -156,7 +156,7 @@ pub fn plan_down(lab: &Lab, facts: &Facts) -> Draft<Action> {
 
 impl Planner<'_> {
     /// A step that serves every VM.
-    pub fn shared(&self, id: StepId, effect: Effect, summary: impl Into<String>, work: Work) -> Step<Action> {
+    fn shared(&self, id: StepId, effect: Effect, summary: impl Into<String>, work: Work) -> Step<Action> {
         Step::new(id, "libvirt", effect, summary, Action(work))
     }
 

@@ -225,7 +225,8 @@ impl Planner<'_> {
 
     /// It follows any other change to the network's mark.
     fn task(&self, id: StepId, effect: Effect, summary: impl Into<String>, task: Task) -> Step<Action> {
-        self.shared(id, effect, summary, Work::Power(task)).after([ids::network(), ids::start_network()])
+        Step::new(id, "all VMs", effect, summary, Action(Work::Power(task)))
+            .after([ids::network(), ids::start_network()])
     }
 
     /// A step that may move all of a VM's memory.

@@ -6,7 +6,7 @@ use crate::vm::driver::Driver;
 use crate::vm::libvirt::Libvirt;
 use crate::vm::mark::{Mark, OfVm};
 use crate::vm::names::{Base, Volume};
-use crate::vm::{doctor, domain, storage, xml};
+use crate::vm::{doctor, domain, snapshots, storage, xml};
 
 const POOL: &str = "default-pool";
 
@@ -81,6 +81,33 @@ fn a_sweep_spares_what_others_need() {
     storage::sweep(&libvirt, &lab).unwrap();
     assert!(going.iter().all(|volume| !exists(&libvirt, volume)));
     assert!(staying.iter().all(|volume| exists(&libvirt, volume)));
+}
+
+#[test]
+fn snapshots_are_read_back_and_the_users_own_are_left_alone() {
+    let (libvirt, vm, good) = (open(), "snap-cp-1", name("good"));
+    define(&libvirt, vm, &mark("snap"), &[]);
+    let domain = || libvirt.domain(vm).unwrap().unwrap();
+    let manifest = |second| snapshots::Manifest::new(jiff::Timestamp::from_second(second).unwrap(), [].into());
+    // The test hypervisor cannot start a VM paused, as the driver does.
+    let connection = virt::connect::Connect::open(Some("test:///default")).unwrap();
+    virt::domain::Domain::lookup_by_name(&connection, vm).unwrap().create().unwrap();
+    assert!(snapshots::take(&libvirt, &domain(), &good, &manifest(1)).is_err(), "a running VM matches no other");
+
+    libvirt.pause(vm).unwrap();
+    libvirt.take_snapshot(vm, "<domainsnapshot><name>homelab.theirs</name></domainsnapshot>").unwrap();
+    for second in [1, 2] {
+        snapshots::take(&libvirt, &domain(), &good, &manifest(second)).unwrap();
+    }
+    assert_eq!(snapshots::read(&libvirt, &domain()).unwrap(), [(good.clone(), manifest(2))].into());
+    for snapshot in [good, name("theirs")] {
+        snapshots::delete(&libvirt, &domain(), &snapshot).unwrap();
+    }
+    assert_eq!(libvirt.snapshots(vm).unwrap().len(), 1);
+
+    let newer = snapshots::xml(&name("next"), &manifest(3)).unwrap().replace("version&quot;:1", "version&quot;:2");
+    libvirt.take_snapshot(vm, &newer).unwrap();
+    assert!(snapshots::read(&libvirt, &domain()).unwrap_err().to_string().contains("made by a newer homelab"));
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@ mod driver;
 mod formats;
 mod lab;
 mod planning;
+mod power;
 
 use topology::Owner;
 

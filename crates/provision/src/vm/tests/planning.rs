@@ -24,7 +24,7 @@ fn empty() -> Facts {
 }
 
 /// What `up` leaves for a lab of these nodes.
-fn converged(nodes: &[&str]) -> Facts {
+pub fn converged(nodes: &[&str]) -> Facts {
     let layout = place(&lab(nodes), &empty()).unwrap();
     let settings = Settings { owner: owner("acme"), autostart: true, persistent: true };
     let vm = |address| Vm {
@@ -52,11 +52,11 @@ fn set(lab: &mut Lab, node: &str, size: Size, address: Option<&str>) {
     lab.nodes.get_mut(node).unwrap().machine = Machine::Vm { size, address: address.map(|it| it.parse().unwrap()) };
 }
 
-fn vm<'a>(facts: &'a mut Facts, node: &str) -> &'a mut Vm {
+pub fn vm<'a>(facts: &'a mut Facts, node: &str) -> &'a mut Vm {
     facts.vms.get_mut(node).unwrap()
 }
 
-fn show(draft: Draft<Action>) -> String {
+pub fn show(draft: Draft<Action>) -> String {
     let mut text = String::new();
     for step in Plan::new(draft.steps).unwrap().steps() {
         writeln!(text, "{:?} {} [{}]: {}", step.effect, step.id, step.target, step.summary).unwrap();
