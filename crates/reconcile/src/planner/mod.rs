@@ -197,6 +197,7 @@ impl Planner<'_> {
         self.join(scope, &mut turn);
         self.roll(|seat| !seat.is_control_plane(), &mut turn)?;
         self.leave(last, &mut turn);
+        self.await_moved_dns(&turn);
         self.tidy(&turn);
         Ok(())
     }

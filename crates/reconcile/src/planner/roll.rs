@@ -79,6 +79,17 @@ impl Planner<'_> {
         Ok(())
     }
 
+    /// A drain may have moved every DNS pod, and on a lone node they come back only after the uncordon.
+    pub(super) fn await_moved_dns(&mut self, turn: &[StepId]) {
+        let moves_pods =
+            |step: &&Step<Work>| matches!(step.action, Work::Api(Api::Drain { .. } | Api::Uncordon { .. }));
+        let moves: Vec<_> = self.steps.values().filter(moves_pods).map(|step| step.id.clone()).collect();
+        if !moves.is_empty() && self.lab.cluster.cni != Cni::None && !self.steps.contains_key(&ids::dns()) {
+            let step = self.on_api(ids::dns(), "cluster", Effect::Update, "wait for cluster DNS", Api::AwaitDns);
+            self.add(step.after(moves).after(turn.to_vec()));
+        }
+    }
+
     fn upgrade(&self, seat: &Seat) -> Option<Step<Work>> {
         let wanted = self.lab.cluster.version;
         let State::Member { version, settings } = seat.state else { return None };
