@@ -26,8 +26,8 @@ pub(crate) struct Bundle<'a> {
 pub(crate) enum Origin<'a> {
     Lab,
     Templates(&'a Release),
-    /// A chart's `crds/` and its namespace, which Helm does not count as part of the release.
-    Beside,
+    /// A chart's `crds/`, which Helm does not count as part of the release.
+    Crds,
 }
 
 impl<'a> Bundle<'a> {
@@ -60,24 +60,27 @@ impl<'a> Bundle<'a> {
     pub fn manager(&self) -> &'static str {
         match self.origin {
             Origin::Lab => mark::LAB_MANAGER,
-            Origin::Templates(_) | Origin::Beside => mark::HELM_MANAGER,
+            Origin::Templates(_) | Origin::Crds => mark::HELM_MANAGER,
         }
     }
 
     /// One of `bodies`, as it is to be applied.
     pub async fn stamp(&self, session: &Session<'_>, body: &Value) -> Result<Object> {
         let mut object = session.api.locate(body.clone(), self.namespace).await?;
-        let mut annotations = vec![(mark::BLOCK, self.block.to_string())];
-        annotations.extend(self.config_digest(session, &object).await?.map(|digest| (mark::CONFIG, digest)));
         if let Origin::Templates(release) = self.origin {
             object.body.set(&["metadata", "labels", "app.kubernetes.io/managed-by"], "Helm");
-            annotations.push((mark::RELEASE_NAME, release.name.to_string()));
-            annotations.push((mark::RELEASE_NAMESPACE, release.namespace.to_string()));
+            object.body.set(&["metadata", "annotations", mark::RELEASE_NAME], release.name.as_str());
+            object.body.set(&["metadata", "annotations", mark::RELEASE_NAMESPACE], release.namespace.as_str());
+            // The chart adds its fields to a namespace that has a block, and the marks of that block stand.
+            if object.id.is("Namespace") && session.index.declared.contains(&object.id) {
+                return Ok(object);
+            }
+        }
+        if let Some(digest) = self.config_digest(session, &object).await? {
+            object.body.set(&["metadata", "annotations", mark::CONFIG], digest);
         }
         object.body.set(&["metadata", "labels", mark::OWNER], session.owner());
-        for (key, value) in annotations {
-            object.body.set(&["metadata", "annotations", key], value);
-        }
+        object.body.set(&["metadata", "annotations", mark::BLOCK], self.block.as_str());
         let digest = session.ledger.digest(&object.body);
         object.body.set(&["metadata", "annotations", mark::DIGEST], digest);
         Ok(object)

@@ -158,3 +158,42 @@ fn excerpts([old, new]: [String; 2]) -> [String; 2] {
         format!("{}{shown}{}", dots(head > 0), dots(tail > 0 || shown.len() < text.len()))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn shown(veil: &Veil, kind: &str, old: Value, new: Value) -> Vec<String> {
+        let changes = veil.changes(&Identity::builtin(kind, "n", "x"), &between(&old, &new));
+        let text = |value: Option<String>| value.unwrap_or("-".into());
+        changes.into_iter().map(|it| format!("{}: {} -> {}", it.field, text(it.old), text(it.new))).collect()
+    }
+
+    #[test]
+    fn lists_go_by_name_and_files_by_line() {
+        let old = json!({ "env": [{ "name": "A", "value": "1" }], "file": "a\nb\nc", "status": 1 });
+        let new =
+            json!({ "env": [{ "name": "B" }, { "name": "A", "value": "2" }], "file": "a\nB\u{1b}\nc", "status": 2 });
+        assert_eq!(
+            shown(&Veil::default(), "Pod", old, new),
+            ["Pod n/x env[A].value: 1 -> 2", "Pod n/x env[B]: - -> {\"name\":\"B\"}", "Pod n/x file: …b… -> …B …"]
+        );
+    }
+
+    #[test]
+    fn what_may_hold_a_secret_is_hidden() {
+        let secret = shown(&Veil::default(), "Secret", json!({}), json!({ "data": { "a": "dmFsdWU=" } }));
+        assert_eq!(secret, ["Secret n/x data.a: - -> (secret)"]);
+        let spec = |n: u32| json!({ "spec": { "args": [n], "image": format!("i:{n}"), "replicas": n } });
+        assert_eq!(
+            shown(&Veil { all_text: true, ..Veil::default() }, "Pod", spec(1), spec(2)),
+            [
+                "Pod n/x spec.args[0]: (secret) -> (another secret)",
+                "Pod n/x spec.image: i:1 -> i:2",
+                "Pod n/x spec.replicas: 1 -> 2"
+            ]
+        );
+    }
+}

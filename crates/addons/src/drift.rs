@@ -44,7 +44,8 @@ pub(crate) struct Fitted {
 
 pub(crate) async fn fit(api: &Api, bundle: &Bundle<'_>, mut object: Object, live: &Object) -> Result<Fitted> {
     let established = mark::is_established(live);
-    let same_declaration = established && live.annotation(mark::DIGEST) == object.annotation(mark::DIGEST);
+    let is_as_applied = |digest| live.annotation(mark::DIGEST) == Some(digest);
+    let same_declaration = established && object.annotation(mark::DIGEST).is_none_or(is_as_applied);
 
     let mut deltas = Vec::new();
     let mut yielded = Vec::new();
@@ -201,5 +202,41 @@ fn is_blank(value: &Value) -> bool {
         Value::String(text) => text.is_empty(),
         Value::Array(items) => items.is_empty(),
         Value::Object(entries) => entries.is_empty(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn found(declared: Value, mut live: Value, sets: &[(&str, Value)]) -> Vec<(String, Holder)> {
+        let entries =
+            sets.iter().map(|(manager, set)| json!({ "manager": manager, "operation": "Apply", "fieldsV1": set }));
+        live.set(&["metadata", "managedFields"], entries.collect::<Value>());
+        departures(&declared, &Object::new(live), "homelab").into_iter().map(|it| (it.delta.field, it.holder)).collect()
+    }
+
+    #[test]
+    fn defaults_and_injected_items_are_no_departure() {
+        let declared = json!({ "ports": [{ "port": 80 }], "paused": false, "env": [] });
+        let live = json!({ "ports": [{ "port": 9, "protocol": "TCP" }, { "port": 80, "protocol": "TCP" }] });
+        let ours = json!({ "f:ports": { r#"k:{"port":80,"protocol":"TCP"}"#: { "f:port": {} } } });
+        assert_eq!(found(declared, live, &[("homelab", ours)]), []);
+    }
+
+    #[test]
+    fn a_departure_is_put_down_to_whoever_holds_the_field() {
+        let declared = json!({ "a": 0.5, "b": [{ "from": 1 }], "c": "", "d": "x" });
+        let live = json!({ "a": "500m", "b": [{ "from": 1, "ports": 2 }], "c": "bundle" });
+        let sets = [
+            ("homelab", json!({ "f:a": {} })),
+            ("kubectl-edit", json!({ "f:b": {} })),
+            ("injector", json!({ "f:c": {} })),
+        ];
+        let expected =
+            [("a", Holder::Us), ("b", Holder::Hand), ("c", Holder::Controller("injector".into())), ("d", Holder::Hand)];
+        assert_eq!(found(declared, live, &sets), expected.map(|(field, holder)| (field.to_owned(), holder)));
     }
 }

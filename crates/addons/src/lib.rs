@@ -11,6 +11,7 @@ mod leftover;
 mod mark;
 mod object;
 mod observe;
+mod order;
 mod planner;
 pub mod render;
 pub mod secret;

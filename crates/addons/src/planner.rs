@@ -1,6 +1,6 @@
 //! From findings to steps.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
@@ -14,6 +14,7 @@ use crate::diff;
 use crate::helm::chart;
 use crate::leftover::{Fate, Leftover};
 use crate::observe::{ChartWork, Facts, Finding, Findings, Removed};
+use crate::order::Order;
 
 /// Lets a step that has given up say why, and record its failure, before the engine ends it.
 const GRACE: Duration = Duration::from_secs(60);
@@ -198,61 +199,5 @@ fn listed(names: &[&str]) -> String {
     match names.len().saturating_sub(LONGEST_LIST) {
         0 => shown,
         more => format!("{shown} and {more} more"),
-    }
-}
-
-/// The order among blocks, carried through those that have nothing to do.
-struct Order<'a> {
-    needs: HashMap<&'a BlockId, BTreeSet<&'a BlockId>>,
-    busy: BTreeSet<&'a BlockId>,
-    /// The nearest blocks with work that each block needs.
-    nearest: HashMap<&'a BlockId, BTreeSet<&'a BlockId>>,
-}
-
-impl<'a> Order<'a> {
-    fn new(lab: &'a Lab, findings: &'a Findings) -> Self {
-        let blocks = &lab.apps.blocks;
-        let busy: BTreeSet<_> =
-            findings.blocks.iter().filter(|(_, found)| !found.changes.is_empty()).map(|(id, _)| id).collect();
-        let needs = blocks.iter().map(|(id, block)| (id, block.needs.iter().collect())).collect();
-        let mut order = Self { needs, busy, nearest: HashMap::new() };
-        // Which Secrets a chart's pods use shows only in the cluster, so the lab file could not order them.
-        for (id, finding) in &findings.blocks {
-            for source in &finding.restarts_after {
-                let same_stage = blocks.get(id).map(|block| block.stage) == blocks.get(source).map(|block| block.stage);
-                let is_new = order.needs.get(id).is_some_and(|needs| !needs.contains(source));
-                if same_stage && is_new && order.busy.contains(source) && !order.reaches(source, id) {
-                    order.needs.entry(id).or_default().insert(source);
-                }
-            }
-        }
-        order
-    }
-
-    fn reaches(&self, from: &BlockId, to: &BlockId) -> bool {
-        let (mut seen, mut next) = (BTreeSet::new(), vec![from]);
-        while let Some(id) = next.pop() {
-            if seen.insert(id) {
-                next.extend(self.needs.get(id).into_iter().flatten());
-            }
-        }
-        seen.contains(to)
-    }
-
-    fn steps_before(&mut self, id: &'a BlockId) -> Vec<StepId> {
-        // Without recursion, since a chain of needs can be as long as the lab.
-        let mut stack = vec![id];
-        while let Some(&top) = stack.last() {
-            let needs = self.needs.get(top).into_iter().flatten().copied();
-            let (busy, idle): (BTreeSet<_>, BTreeSet<_>) = needs.partition(|need| self.busy.contains(need));
-            let open = stack.len();
-            stack.extend(idle.iter().filter(|need| !self.nearest.contains_key(*need)));
-            if stack.len() == open {
-                let through = idle.iter().filter_map(|need| self.nearest.get(need)).flatten().copied();
-                self.nearest.insert(top, through.chain(busy).collect());
-                stack.pop();
-            }
-        }
-        self.nearest.get(id).into_iter().flatten().map(|need| StepId::new(need.as_str())).collect()
     }
 }

@@ -71,7 +71,7 @@ impl Session<'_> {
             return Ok(());
         }
         let fault = Fault::new(format!("gave up after {} s: {seen}", self.timeout.as_secs()));
-        Err(fault.hint("fix the cause, or give the block a longer `timeout`, and run `up` again").into())
+        Err(fault.hint("fix the cause, or give the block more `timeout_seconds`, and run `up` again").into())
     }
 
     async fn watch(&self, object: &Object, judge: &(dyn Fn(Option<&Object>) -> State + Sync)) -> Result<()> {

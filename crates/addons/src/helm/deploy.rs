@@ -8,9 +8,8 @@ use super::program::Helm;
 use super::record::{History, Receipt, Record, ReleaseId};
 use super::revision::Revision;
 use super::{Wanted, crd_names};
-use crate::apply::Intents;
-use crate::bundle::{Bundle, Origin};
-use crate::object::{Fields, Object, identity_in};
+use crate::apply::{Intent, Intents};
+use crate::object::Fields;
 use crate::session::Session;
 
 impl Session<'_> {
@@ -32,7 +31,10 @@ impl Session<'_> {
         self.api.forget_kinds().await;
         let revision = helm.next_revision(&history).await?.revision;
         let receipt = Some(Receipt { crds: crd_names(&crds), ..wanted.receipt.clone() });
-        let intents = intents.only_replacements();
+        let mut intents = intents.only_replacements();
+        for new in self.newcomers(id, &history, &revision).await? {
+            intents.insert(&new, Intent::Create);
+        }
 
         if history.settled().is_some_and(|deployed| revision.repeats(&deployed.revision)) {
             self.put(wanted, &revision, &intents).await?;
@@ -45,7 +47,6 @@ impl Session<'_> {
         let mut record = Record { revision, receipt };
         record.revision.set_status(&format!("pending-{verb}"), &format!("{title} underway"));
         record.revision.json.set(&["apply_method"], "ssa");
-        self.ensure_namespace(wanted, &record.revision).await?;
         self.create_record(id, &record).await?;
 
         if let Err(error) = self.roll_out(wanted, &mut record.revision, &history, verb, &intents).await {
@@ -125,19 +126,5 @@ impl Session<'_> {
             self.run_hooks(revision, &format!("post-{verb}")).await?;
         }
         Ok(())
-    }
-
-    /// The record and the first hooks need it before the templates are applied.
-    async fn ensure_namespace(&self, wanted: &Wanted<'_>, revision: &Revision) -> Result<()> {
-        let name = wanted.id.namespace.as_str();
-        let namespace = Object::named("v1", "Namespace", "", name);
-        if self.api.get(&namespace).await?.is_some_and(|live| !live.is_terminating()) {
-            return Ok(());
-        }
-        let bundle = match revision.bodies.iter().find(|body| identity_in(body, name) == namespace.id) {
-            Some(templated) => Bundle::of_templates(wanted.block_id, wanted.release, vec![templated.clone()]),
-            None => Bundle::new(wanted.block_id, Origin::Beside, name, vec![namespace.body]),
-        };
-        self.apply(&bundle, &Intents::default()).await.map(drop)
     }
 }

@@ -10,7 +10,8 @@ mod stable;
 
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
+use plan::Fault;
 use serde_json::{Value, json};
 use topology::apps::{Block, BlockId, Content, Identity, Release, SecretSource};
 
@@ -90,7 +91,7 @@ impl<'a> Wanted<'a> {
         let live = session.api.get_all(&objects.iter().collect::<Vec<_>>()).await?;
         let is_ours = |live: &Object| live.annotation(mark::BLOCK) == Some(self.block_id.as_str());
         let own = objects.into_iter().filter(|crd| live.get(&crd.id).is_none_or(is_ours));
-        Ok(Bundle::new(self.block_id, Origin::Beside, namespace, own.map(|crd| crd.body).collect()))
+        Ok(Bundle::new(self.block_id, Origin::Crds, namespace, own.map(|crd| crd.body).collect()))
     }
 }
 
@@ -137,6 +138,27 @@ impl Session<'_> {
             objects.entry(object.id.clone()).or_insert(object);
         }
         Ok(objects.into_values().collect())
+    }
+
+    /// The objects that `revision` adds and the cluster lacks. As in Helm, it may not take those of others.
+    pub async fn newcomers(&self, id: &ReleaseId, history: &History, revision: &Revision) -> Result<Vec<Identity>> {
+        let had: HashSet<_> = self.objects_of(id, history).await?.into_iter().map(|object| object.id).collect();
+        let mut added = Vec::new();
+        for body in &revision.bodies {
+            added.push(self.api.locate(body.clone(), &id.namespace).await?);
+        }
+        added.retain(|object| !had.contains(&object.id) && !object.id.is("Namespace"));
+        let live = self.api.get_all(&added.iter().collect::<Vec<_>>()).await?;
+        for object in &added {
+            let is_declared = self.index.declared.contains(&object.id);
+            ensure!(!is_declared, "the chart has {}, which the lab declares too", object.id);
+            let is_left_by_lab =
+                |live: &Object| mark::is_established(live) && live.annotation(mark::RELEASE_NAME).is_none();
+            let is_free = live.get(&object.id).is_none_or(|live| id.holds(live) || is_left_by_lab(live));
+            let fault = Fault::new(format!("{} exists, and is not part of release {id}", object.id));
+            ensure!(is_free, fault.hint("delete it, or have the chart use another name"));
+        }
+        Ok(added.into_iter().map(|object| object.id).filter(|id| !live.contains_key(id)).collect())
     }
 
     /// The live objects that the release had, and that neither `staying` nor the rest of the lab has.

@@ -72,6 +72,8 @@ impl<'a> Helm<'a> {
         let mut command = self.on_release(verb);
         // The API server checks every object when it is applied.
         command.args(["--dry-run=server", "--output=json", "--disable-openapi-validation"]);
+        // `newcomers` has the say on objects that exist: helm would refuse a chart's own namespace, which is made first.
+        command.arg("--take-ownership");
         let json = self.output(command, &self.values).await?;
         Revision::parse(serde_json::from_str(&json).context("helm did not print a release")?)
     }

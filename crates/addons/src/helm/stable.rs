@@ -159,3 +159,65 @@ fn words(text: &str) -> Vec<&str> {
     }
     parts
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn revision(values: Value, data: Value) -> Revision {
+        let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "s" }, "stringData": data });
+        Revision::parse(json!({ "config": values, "manifest": secret.to_string() })).unwrap()
+    }
+
+    /// The data that is stored, given two renders and the revision before, whose values were others.
+    fn carried(new: Value, twin: Value, old: Value) -> Value {
+        let mut new = revision(json!({ "edit": 1 }), new);
+        carry_over(&mut new, &revision(json!({}), twin), &[&revision(json!({}), old)]).unwrap();
+        let stored = Revision::parse(new.json).unwrap().bodies;
+        assert_eq!(stored, new.bodies);
+        stored[0]["stringData"].clone()
+    }
+
+    fn one(new: &str, twin: &str, old: &str) -> Value {
+        carried(json!({ "k": new }), json!({ "k": twin }), json!({ "k": old }))["k"].clone()
+    }
+
+    #[test]
+    fn only_what_is_made_up_keeps_its_value() {
+        assert_eq!(one("AAAAAAAA", "BBBBBBBB", "OOOOOOOO"), "OOOOOOOO");
+        assert_eq!(one("declared", "declared", "before"), "declared");
+        assert_eq!(one("A!a A;", "B~b", "o o o o"), "o o o o");
+        assert_eq!(one("port=2\nkey=AAAAAAAA", "port=2\nkey=BBBBBBBB", "port=1\nkey=OOOOOOOO"), "port=2\nkey=OOOOOOOO");
+    }
+
+    #[test]
+    fn an_edit_is_never_swallowed_with_a_made_up_part() {
+        assert_eq!(one("//newhost/AAAA", "//newhost/BBBB", "//oldhost/OOOO"), "//newhost/AAAA");
+        assert_eq!(one("debug\nkey=AAAA", "debug\nkey=BBBB", "key=OOOO"), "debug\nkey=AAAA");
+        assert_eq!(one("me:$2a$10$AAAA", "me:$2a$10$BBBB", "me:$2a$10$OOOO"), "me:$2a$10$AAAA");
+    }
+
+    #[test]
+    fn a_new_field_agrees_with_the_password_that_stays() {
+        let render = |password: &str| json!({ "password": password, "url": format!("db://{password}@db") });
+        assert_eq!(
+            carried(render("AAAAAAAA"), render("BBBBBBBB"), json!({ "password": "OOOOOOOO" })),
+            render("OOOOOOOO")
+        );
+    }
+
+    #[test]
+    fn certificates_are_made_anew_together_when_a_name_changes() {
+        let pem = |bytes: String| format!("{PEM}X-----\n{}\n-----END X-----\n", BASE64_STANDARD.encode(bytes));
+        let pair =
+            |name: &str, key: &str| json!({ "crt": pem(format!("\x01{name}\x01{key}")), "key": pem(key.into()) });
+        let old = pair("shop.example", "OOOO");
+        assert_eq!(carried(pair("shop.example", "AAAA"), pair("shop.example", "BBBB"), old.clone()), old);
+        assert_eq!(
+            carried(pair("blog.example", "AAAA"), pair("blog.example", "BBBB"), old),
+            pair("blog.example", "AAAA")
+        );
+    }
+}

@@ -5,11 +5,11 @@ mod recover;
 mod release;
 mod undeclared;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use futures::future::try_join_all;
 use plan::{Change, Context, Fact, Note};
 use tokio::time::Instant;
@@ -191,8 +191,21 @@ async fn compare(
     let recovered = observer.recover_generated().await?;
     let blocks = try_join_all(lab.apps.blocks.iter().map(|(id, block)| observer.block(id, block))).await?;
     let mut blocks = lab.apps.blocks.keys().cloned().zip(blocks).collect();
+    refuse_shared_objects(&blocks)?;
     let undeclared = observer.undeclared(&mut blocks).await?;
     Ok(Findings { blocks, undeclared, recovered, ledger: ledger.map(Arc::new), ..Findings::default() })
+}
+
+/// Two blocks would take such an object from each other at every run. The lab file cannot show what a chart has.
+fn refuse_shared_objects(blocks: &BTreeMap<BlockId, Finding>) -> Result<()> {
+    let mut holders = HashMap::new();
+    for (block, finding) in blocks.iter().filter(|(_, finding)| finding.chart != ChartWork::Unseen) {
+        for object in finding.objects.iter().filter(|object| object.annotation(mark::BLOCK).is_some()) {
+            let first = *holders.entry(&object.id).or_insert(block);
+            ensure!(first == block, "{first} and {block} both have {}", object.id);
+        }
+    }
+    Ok(())
 }
 
 impl Observer<'_> {

@@ -77,7 +77,9 @@ impl Observer<'_> {
 
     async fn render(&self, wanted: &Wanted<'_>, history: &History) -> Result<(Rendered, Vec<Value>)> {
         let helm = Helm::new(&self.session, wanted.release, &wanted.values).await?;
-        tokio::try_join!(helm.next_revision(history), helm.crds())
+        let (rendered, crds) = tokio::try_join!(helm.next_revision(history), helm.crds())?;
+        self.session.newcomers(&wanted.id, history, &rendered.revision).await?;
+        Ok((rendered, crds))
     }
 
     async fn upgrade(

@@ -66,7 +66,6 @@ impl Observer<'_> {
         let is_declared = |id: &Identity| {
             ids.contains(id)
                 || self.session.index.declared.contains(id)
-                || (id.is("Namespace") && wanted.iter().any(|release| release.namespace == id.name))
                 || (id.is("PersistentVolumeClaim") && sets.iter().any(|set| is_claim_of(id, set)))
         };
         candidates.extend(self.marked.values().filter(|live| !is_declared(&live.id)).cloned());

@@ -89,3 +89,36 @@ impl Store {
         save().with_context(|| format!("cannot save generated secrets in {}", self.folder.display()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn racing_writers_agree_on_one_private_value() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::new(folder.path().join("lab"));
+        let write = || {
+            store.insert_if_new("key", || random(32)).unwrap();
+            store.get("key").unwrap().unwrap().expose_secret().to_owned()
+        };
+        let values = std::thread::scope(|scope| [(); 8].map(|()| scope.spawn(write)).map(|it| it.join().unwrap()));
+        assert!(values.iter().all(|value| *value == values[0] && value.len() == 32));
+        assert_eq!(store.path().metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+
+    #[test]
+    fn a_damaged_or_newer_file_is_neither_replaced_nor_quoted() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::new(folder.path().to_owned());
+        for (text, why) in [(r#"{"format":1,"values":"hunter2"}"#, "damaged"), (r#"{"format":2,"values":[]}"#, "newer")]
+        {
+            fs::write(store.path(), text).unwrap();
+            let error = format!("{:#}", store.replace("key", random(8)).unwrap_err());
+            assert!(error.contains(why) && !error.contains("hunter2"), "{error}");
+            assert_eq!(fs::read_to_string(store.path()).unwrap(), text);
+        }
+    }
+}

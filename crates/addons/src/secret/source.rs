@@ -45,11 +45,12 @@ pub(super) async fn command(line: &str, folder: &Path) -> Result<Vec<u8>> {
         let mut child = shell.kill_on_drop(true).spawn()?;
         let mut value = Vec::new();
         child.stdout.take().context("no output")?.take(LIMIT + 1).read_to_end(&mut value).await?;
-        let value = tidy(value);
-        let status = child.wait().await?;
-        // A closed pipe ends a command that prints too much; then the size is the better reason.
-        ensure!(status.success() || (status.code().is_none() && value.is_err()), "{status}");
-        value
+        // One that prints too much is not waited for.
+        if value.len() as u64 <= LIMIT {
+            let status = child.wait().await?;
+            ensure!(status.success(), "{status}");
+        }
+        tidy(value)
     };
     let result = tokio::time::timeout(COMMAND_DEADLINE, run).await.context("no answer in 2 minutes").flatten();
     result.with_context(|| Fault::new("its command failed").hint("run the command by hand to see what it says"))
@@ -97,4 +98,26 @@ fn tidy(value: Vec<u8>) -> Result<Vec<u8>> {
     };
     ensure!(!value.is_empty(), "the value is empty");
     Ok(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_single_line_is_trimmed() {
+        assert_eq!(tidy("\u{feff}pass word \r\n".into()).unwrap(), b"pass word ");
+        for exact in [&b"line\nline\n"[..], b"\xff\x00\n"] {
+            assert_eq!(tidy(exact.to_vec()).unwrap(), exact);
+        }
+        assert!(tidy(b"\n".to_vec()).is_err());
+    }
+
+    #[tokio::test]
+    async fn a_failing_or_endless_command_is_refused_without_its_output() {
+        for (line, why) in [("echo hunter2; echo hunter2 >&2; exit 3", "status: 3"), ("yes hunter2", "larger than")] {
+            let error = format!("{:#}", command(line, Path::new(".")).await.unwrap_err());
+            assert!(error.contains(why) && !error.contains("hunter2"), "{error}");
+        }
+    }
 }
