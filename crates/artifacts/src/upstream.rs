@@ -30,6 +30,20 @@ pub fn cni_plugins(version: Version, arch: Arch) -> Download {
     beside(&format!("{release}/cni-plugins-linux-{}-v{version}.tgz", arch.as_str()), ".sha256")
 }
 
+/// `release` is a tag, such as `v1.33.4+k3s1`.
+pub fn k3s(release: &str, arch: Arch) -> Download {
+    k3s_file(release, if arch == Arch::Arm64 { "k3s-arm64" } else { "k3s" }, arch)
+}
+
+pub fn k3s_images(release: &str, arch: Arch) -> Download {
+    k3s_file(release, &format!("k3s-airgap-images-{arch}.tar.zst"), arch)
+}
+
+fn k3s_file(release: &str, name: &str, arch: Arch) -> Download {
+    let folder = format!("https://github.com/k3s-io/k3s/releases/download/{}", release.replace('+', "%2B"));
+    listed(&format!("{folder}/{name}"), &format!("{folder}/sha256sum-{arch}.txt"))
+}
+
 /// Helm for this machine, and the program's path inside the archive.
 pub fn helm(version: Version) -> Result<(Download, PathBuf)> {
     use std::env::consts::{ARCH, OS};

@@ -50,10 +50,10 @@ block! {
         /// Fields of a KubeProxyConfiguration, passed on as they are.
         kube_proxy: At<Passthrough>,
         /// Settings of containerd's CRI runtime plugin, passed on as they are.
-        containerd: Passthrough,
+        containerd: At<Passthrough>,
         /// Settings for kubeadm. An error in a k3s lab.
         kubeadm: Option<At<KubeadmBlock>>,
-        /// Keys of k3s's `config.yaml`, passed on as they are. An error in a kubeadm lab.
+        /// Keys of k3s's `config.yaml`, less those that homelab sets. An error in a kubeadm lab.
         k3s: Option<At<Passthrough>>,
     }
 
@@ -155,12 +155,14 @@ block! {
     }
 
     pub struct VersionsBlock {
-        /// The container runtime.
-        containerd: Option<Version>,
-        /// The OCI runtime.
-        runc: Option<Version>,
+        /// The container runtime of kubeadm nodes.
+        containerd: Option<At<Version>>,
+        /// The OCI runtime of kubeadm nodes.
+        runc: Option<At<Version>>,
         /// The reference CNI plugins.
-        cni_plugins: Option<Version>,
+        cni_plugins: Option<At<Version>>,
+        /// The N of k3s's release `vX.Y.Z+k3sN`. Default: 1.
+        k3s: Option<At<Int<1, 99>>>,
         /// The Helm that renders charts.
         helm: Option<Version>,
     }

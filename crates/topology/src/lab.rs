@@ -178,6 +178,9 @@ pub struct Versions {
     pub runc: Version,
     pub cni_plugins: Version,
     pub helm: Version,
+    /// The N of k3s's release `vX.Y.Z+k3sN`.
+    #[serde(skip_deserializing)]
+    pub k3s: u32,
     /// The image tags that this kubeadm is expected to ask for. kubeadm on the node has the last word.
     pub pause: String,
     pub etcd: String,

@@ -3,6 +3,7 @@
 pub mod apps;
 mod file;
 mod find;
+pub mod k3s;
 mod lab;
 pub mod label;
 mod load;

@@ -6,6 +6,7 @@
 mod addon;
 mod allow;
 mod blocks;
+mod bundled;
 mod catalog;
 mod check;
 mod draft;

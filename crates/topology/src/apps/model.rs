@@ -19,6 +19,8 @@ pub struct Apps {
     pub notes: Vec<String>,
     /// If not, the lab declares no NetworkPolicy, and one that a chart brings would be ignored.
     pub enforces_policies: bool,
+    /// The components of k3s that the lab turns off, or replaces with its own.
+    pub bundled_off: BTreeSet<String>,
 }
 
 /// `kind.key`, such as `workload.web`, `helm.traefik` or `addon.metallb`: what `needs` and `--only` name.

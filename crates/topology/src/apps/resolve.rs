@@ -7,7 +7,7 @@ use super::draft::{Draft, Object};
 use super::object::{at, items};
 use super::reference::{self, References};
 use super::yaml::MAX_OBJECTS;
-use super::{Apps, BlockId, HostNeed, addon, allow, check, index, order, selection};
+use super::{Apps, BlockId, HostNeed, addon, allow, bundled, check, index, order, selection};
 use crate::read::{At, Block, Item, Place, Raw, Report};
 use crate::{Lab, Name};
 
@@ -45,6 +45,8 @@ pub(crate) fn resolve(declared: Declared<'_>, lab: &Lab, report: &mut Report) ->
         draft.references = references.remove(&draft.id).unwrap_or_default();
     }
     drafts.extend(implied_namespaces(&drafts));
+    let (bundled_off, bundled) = bundled::select(lab, cluster, &drafts);
+    drafts.extend(bundled);
 
     let mut rules = allow::derive(&drafts, &scope, report);
     for draft in &mut drafts {
@@ -63,6 +65,7 @@ pub(crate) fn resolve(declared: Declared<'_>, lab: &Lab, report: &mut Report) ->
         host_needs,
         notes: rules.notes,
         enforces_policies: selection.policies_enforced,
+        bundled_off,
     }
 }
 

@@ -29,6 +29,9 @@ pub fn lab(path: &Path, file: &LabFile, report: &mut Report) -> Option<Lab> {
     let nodes = nodes::resolve(file, block, report);
     addresses::check(file, block, cluster.cni, &nodes, report);
     plumbing::refuse_unused(file, block, report);
+    if block.distribution.0.is_some() {
+        crate::k3s::check(file, &cluster, report);
+    }
     Some(Lab {
         hypervisor: plumbing::hypervisor(file, report)?,
         network: Network { subnet: file.network.subnet.as_deref().copied() },

@@ -64,10 +64,11 @@ pub fn image(block: &At<ImageBlock>, report: &mut Report) -> Option<OsImage> {
 pub fn versions(block: &VersionsBlock, kubernetes: Version) -> Option<Versions> {
     let defaults = default_versions(kubernetes)?;
     Some(Versions {
-        containerd: block.containerd.unwrap_or(defaults.containerd),
-        runc: block.runc.unwrap_or(defaults.runc),
-        cni_plugins: block.cni_plugins.unwrap_or(defaults.cni_plugins),
+        containerd: block.containerd.as_deref().copied().unwrap_or(defaults.containerd),
+        runc: block.runc.as_deref().copied().unwrap_or(defaults.runc),
+        cni_plugins: block.cni_plugins.as_deref().copied().unwrap_or(defaults.cni_plugins),
         helm: block.helm.unwrap_or(defaults.helm),
+        k3s: block.k3s.as_deref().map_or(1, |revision| revision.0),
         ..defaults
     })
 }
@@ -102,8 +103,8 @@ pub fn settings(file: &LabFile, distribution: Option<Distribution>, report: &mut
     Settings {
         kubelet: pass_on(&file.kubelet, &["apiVersion", "kind"], report),
         kube_proxy: pass_on(&file.kube_proxy, &["apiVersion", "kind"], report),
-        containerd: file.containerd.clone(),
-        k3s: file.k3s.as_ref().map(|k3s| pass_on(k3s, &["token", "agent-token"], report)).unwrap_or_default(),
+        containerd: file.containerd.value.clone(),
+        k3s: file.k3s.as_deref().cloned().unwrap_or_default(),
         kubeadm: Kubeadm {
             ignore_preflight_errors: kubeadm.ignore_preflight_errors.into_iter().map(|check| check.0).collect(),
             cert_sans: kubeadm.cert_sans.into_iter().map(|name| name.0).collect(),

@@ -4,6 +4,7 @@
 mod apps;
 mod errors;
 mod input;
+mod k3s;
 mod labs;
 mod reference;
 mod slots;
