@@ -34,6 +34,8 @@ pub struct Member {
     /// The Node's name. It stays when the lab file renames the machine.
     pub name: Name,
     pub role: Role,
+    /// Whether it is a member of etcd.
+    pub etcd: bool,
     pub arch: Arch,
     pub address: Ipv4Addr,
     pub pod_range: Ipv4Net,

@@ -1,23 +1,22 @@
-use anyhow::{Result, bail};
+use anyhow::Result;
 use artifacts::Image;
 use async_trait::async_trait;
-use plan::{Context, Fault};
-use provision::host::{Package, Part, Probe, Settings};
+use plan::Context;
+use provision::host::{Facts, Package, Part, Probe, Settings};
 use provision::ssh::Connection;
-use topology::{Lab, Name, Owner, Role};
+use topology::{Lab, Name, Owner, Role, Version};
 
+use crate::k3s::K3s;
 use crate::kubeadm::Kubeadm;
 use crate::{Blueprint, Credentials, Member};
 
 /// Where a snapshot of etcd passes through on a control plane, readable by root alone.
 pub const SNAPSHOT_FILE: &str = "/var/lib/homelab/snapshot.db";
 
-pub fn distribution(kind: topology::Distribution) -> Result<&'static dyn Distribution> {
+pub fn distribution(kind: topology::Distribution) -> &'static dyn Distribution {
     match kind {
-        topology::Distribution::Kubeadm => Ok(&Kubeadm),
-        topology::Distribution::K3s => {
-            bail!(Fault::new("this release cannot bring up k3s").hint("set distribution = \"kubeadm\""))
-        }
+        topology::Distribution::Kubeadm => &Kubeadm,
+        topology::Distribution::K3s => &K3s,
     }
 }
 
@@ -58,11 +57,15 @@ pub trait Distribution: Sync {
     fn admin_group(&self) -> &'static str;
     fn packages(&self, lab: &Lab) -> Vec<Package>;
     fn parts(&self, blueprint: &Blueprint, member: &Member) -> Result<Vec<NodePart>>;
-    /// The part that `required_images` needs, and the one that `import_images` needs.
-    fn image_parts(&self) -> (&'static str, &'static str);
+    /// The part that `required_images` needs, and the one that `import_images` needs. `None` if the parts bring the images.
+    fn image_parts(&self) -> Option<(&'static str, &'static str)>;
     /// The images that nodes will probably need, to download ahead.
     fn expected_images(&self, lab: &Lab) -> Vec<String>;
     fn runs_on(&self, image: &str, role: Role) -> bool;
+    /// Whether a member has an etcd of its own, which a distribution may let it go without.
+    fn holds_etcd(&self, _control_plane: &Facts) -> bool {
+        true
+    }
     /// What `reconfigure` applies.
     fn control_plane_settings(&self, blueprint: &Blueprint) -> Settings;
     /// What `reconfigure_proxy` applies.
@@ -87,6 +90,10 @@ pub trait Distribution: Sync {
     async fn check_quorum_without(&self, host: &Connection, node: &Name) -> Result<()>;
     /// Takes a control plane out of etcd, through another one.
     async fn remove_from_etcd(&self, host: &Connection, node: &Name, address: std::net::Ipv4Addr) -> Result<()>;
+    /// For an etcd that is no pod, so that the API does not show its version.
+    async fn etcd_version(&self, _control_plane: &Connection) -> Result<Option<Version>> {
+        Ok(None)
+    }
     /// Writes a snapshot of etcd to [`SNAPSHOT_FILE`] on a control plane.
     async fn save_snapshot(&self, host: &Connection) -> Result<()>;
     /// On a prepared host that is in no cluster: turns [`SNAPSHOT_FILE`] into the data that `init` then starts from.

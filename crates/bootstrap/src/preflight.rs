@@ -1,7 +1,7 @@
 //! Whether a host can become a node. Pure, and checked before anything is changed.
 
 use provision::host::{Cgroups, Facts, Package};
-use topology::{Arch, Lab, Role, Version};
+use topology::{Arch, Distribution, Lab, Role, Version};
 
 const MIN_CONTROL_PLANE_CPUS: u32 = 2;
 const MIN_CONTROL_PLANE_MIB: u64 = 1700;
@@ -39,8 +39,9 @@ pub fn problems(lab: &Lab, role: Role, packages: &[Package], host: &Facts) -> Ve
         Arch::from_uname(&host.processor).is_none(),
         format!("its processor is {:?}; install a 64-bit system (amd64 or arm64)", host.processor),
     );
+    let has_minimum = role == Role::ControlPlane && lab.cluster.distribution == Distribution::Kubeadm;
     check(
-        role == Role::ControlPlane && (host.cpus < MIN_CONTROL_PLANE_CPUS || host.memory_mib < MIN_CONTROL_PLANE_MIB),
+        has_minimum && (host.cpus < MIN_CONTROL_PLANE_CPUS || host.memory_mib < MIN_CONTROL_PLANE_MIB),
         format!(
             "it has {} cpus and {} MiB; a control plane needs {MIN_CONTROL_PLANE_CPUS} and {MIN_CONTROL_PLANE_MIB}",
             host.cpus, host.memory_mib

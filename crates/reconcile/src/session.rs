@@ -31,7 +31,7 @@ impl Session {
         let cache = artifacts::Cache::new(folders.cache.clone(), lab.mirror.clone(), mirrors.collect());
         Ok(Arc::new(Self {
             workspace: addons::Workspace { cache, secrets: addons::Secrets::new(folders.lab(&lab.name)) },
-            distribution: bootstrap::distribution(lab.cluster.distribution)?,
+            distribution: bootstrap::distribution(lab.cluster.distribution),
             hosts: Hosts::new(&lab, folders.known_hosts()),
             hypervisor: OnceCell::new(),
             lab: Arc::new(lab),

@@ -20,11 +20,7 @@ while [ -n "$(k8s_ctr tasks list -q)" ]; do
     sleep 0.2
 done
 
-# The pods' network namespaces.
-grep -rhos '/run/netns/cni-[0-9a-f-]*' /var/lib/cni/results /var/lib/containerd/io.containerd.metadata.v1.bolt -a |
-    sort -u | while read -r namespace; do
-    [ ! -e "$namespace" ] || ip netns delete "${namespace##*/}" || true
-done
+delete_pod_namespaces /var/lib/containerd
 
 systemctl -q disable --now containerd.service
 systemctl -q stop kubepods.slice 2>/dev/null || true

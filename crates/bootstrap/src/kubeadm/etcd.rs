@@ -2,21 +2,21 @@
 
 use std::net::Ipv4Addr;
 
-use anyhow::{Context, Result, bail};
-use plan::Fault;
+use anyhow::{Context, Result};
 use provision::ssh::{Connection, Script};
 use serde::Deserialize;
 use topology::Name;
 
 use super::script;
+use crate::etcd::{Member, Members};
 
 #[derive(Deserialize)]
 struct MemberList {
-    members: Vec<Member>,
+    members: Vec<Listed>,
 }
 
 #[derive(Deserialize)]
-struct Member {
+struct Listed {
     #[serde(rename = "ID")]
     id: u64,
     /// Empty until the member has started once.
@@ -36,59 +36,27 @@ struct Health {
     health: bool,
 }
 
-pub struct Members {
-    members: Vec<Member>,
-    health: Vec<Health>,
+pub async fn members(host: &Connection) -> Result<Members> {
+    let output = host.run(script!("list etcd's members", "etcd-members.sh")).await?;
+    parse(&output).context("etcd's list of members makes no sense")
 }
 
-impl Members {
-    pub async fn ask(host: &Connection) -> Result<Self> {
-        let output = host.run(script!("list etcd's members", "etcd-members.sh")).await?;
-        Self::parse(&output).context("etcd's list of members makes no sense")
-    }
-
-    fn parse(output: &str) -> Result<Self> {
-        let (list, health) = output.split_once('\n').context("it is cut short")?;
-        Ok(Self { members: serde_json::from_str::<MemberList>(list)?.members, health: serde_json::from_str(health)? })
-    }
-
-    /// How many vote, and how many of those are healthy, leaving out the members that `without` picks.
-    fn votes(&self, without: impl Fn(&Member) -> bool) -> (usize, usize) {
-        let healthy =
-            |member: &&Member| self.health.iter().any(|h| h.health && member.client_urls.contains(&h.endpoint));
-        let voters = || self.members.iter().filter(|member| !member.learner && !without(member));
-        (voters().count(), voters().filter(healthy).count())
-    }
-
-    pub fn check_quorum_without(&self, node: &Name) -> Result<()> {
-        let (all, _) = self.votes(|_| false);
-        let (_, healthy_others) = self.votes(|member| member.name == node.as_str());
-        // With fewer than three members, any restart is an outage, and the plan says so.
-        if all >= 3 && healthy_others * 2 <= all {
-            bail!(lost_quorum(node, healthy_others, all));
-        }
-        Ok(())
-    }
+fn parse(output: &str) -> Result<Members> {
+    let (list, health) = output.split_once('\n').context("it is cut short")?;
+    let health: Vec<Health> = serde_json::from_str(health)?;
+    let member = |Listed { id, name, peer_urls, client_urls, learner }| {
+        let healthy = health.iter().any(|h| h.health && client_urls.contains(&h.endpoint));
+        Member { id, node: name, peer_urls, learner, healthy }
+    };
+    Ok(Members(serde_json::from_str::<MemberList>(list)?.members.into_iter().map(member).collect()))
 }
 
 pub async fn remove(host: &Connection, node: &Name, address: Ipv4Addr) -> Result<()> {
-    let members = Members::ask(host).await?;
-    let peer_url = format!("https://{address}:2380");
-    let leaves = |member: &Member| member.name == node.as_str() || member.peer_urls.contains(&peer_url);
-    for member in members.members.iter().filter(|member| leaves(member)) {
-        let (staying, healthy) = members.votes(leaves);
-        if healthy * 2 <= staying {
-            bail!(lost_quorum(node, healthy, staying));
-        }
+    for id in members(host).await?.removable(node, address)? {
         let script: Script = script!(format!("remove {node} from etcd"), "etcd-remove.sh");
-        host.run(script.with("member", format!("{:x}", member.id))).await?;
+        host.run(script.with("member", format!("{id:x}"))).await?;
     }
     Ok(())
-}
-
-fn lost_quorum(node: &Name, healthy: usize, all: usize) -> Fault {
-    Fault::new(format!("without {node}, etcd would have {healthy} healthy members of {all}, which is no quorum"))
-        .hint("bring the other control planes back first, then run `homelab up` again")
 }
 
 #[cfg(test)]
@@ -103,7 +71,7 @@ mod tests {
             .map(|n| json!({"ID": n, "name": format!("cp-{n}"), "peerURLs": [], "clientURLs": [url(n)]}))
             .collect();
         let health: Vec<_> = healthy.iter().zip(1..).map(|(up, n)| json!({"endpoint": url(n), "health": up})).collect();
-        Members::parse(&format!("{}\n{}", json!({"members": list}), json!(health))).unwrap()
+        parse(&format!("{}\n{}", json!({"members": list}), json!(health))).unwrap()
     }
 
     #[test]

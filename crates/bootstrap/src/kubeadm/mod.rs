@@ -40,6 +40,7 @@ macro_rules! script {
         Script::new(
             $purpose,
             concat!(
+                include_str!("../../files/pod-namespaces.sh"),
                 include_str!("../../files/kubeadm/functions.sh"),
                 include_str!(concat!("../../files/kubeadm/", $file))
             ),
@@ -83,8 +84,8 @@ impl Distribution for Kubeadm {
         parts::all(blueprint, member)
     }
 
-    fn image_parts(&self) -> (&'static str, &'static str) {
-        (parts::KUBEADM, parts::RUNTIME)
+    fn image_parts(&self) -> Option<(&'static str, &'static str)> {
+        Some((parts::KUBEADM, parts::RUNTIME))
     }
 
     fn expected_images(&self, lab: &Lab) -> Vec<String> {
@@ -106,7 +107,7 @@ impl Distribution for Kubeadm {
 
     fn proxy_settings(&self, blueprint: &Blueprint) -> Settings {
         // Its pods have a copy of /etc/hosts from when they started.
-        let mut settings = parts::flatten("kube_proxy", &blueprint.lab.settings.kube_proxy);
+        let mut settings = crate::parts::flatten("kube_proxy", &blueprint.lab.settings.kube_proxy);
         settings.insert("API address".to_owned(), blueprint.api_address.to_string());
         settings
     }
@@ -192,7 +193,7 @@ impl Distribution for Kubeadm {
     }
 
     async fn check_quorum_without(&self, host: &Connection, node: &Name) -> Result<()> {
-        etcd::Members::ask(host).await?.check_quorum_without(node)
+        etcd::members(host).await?.check_quorum_without(node)
     }
 
     async fn remove_from_etcd(&self, host: &Connection, node: &Name, address: Ipv4Addr) -> Result<()> {
@@ -219,6 +220,6 @@ impl Distribution for Kubeadm {
     }
 
     async fn recover_credentials(&self, control_plane: &Connection, owner: Owner) -> Result<Credentials> {
-        keys::take(control_plane, owner).await
+        crate::keys::take(control_plane, script!("read the cluster's keys", "read-keys.sh"), owner).await
     }
 }

@@ -1,12 +1,13 @@
 //! The files that a kubeadm node is made of.
 
 use anyhow::Result;
-use artifacts::{Download, upstream};
-use provision::host::{File, Part, Settings, Source, Supply};
+use artifacts::upstream;
+use provision::host::{File, Part, Settings, Source};
 use serde_json::{Value, json};
-use topology::{Arch, Lab, Passthrough, Version};
+use topology::{Arch, Lab};
 
 use super::config::PATCHES;
+use crate::parts::{flatten, kubelet_config, logins, merge, mirrors, plugins, supply};
 use crate::{Blueprint, Disturbance, Member, NodePart};
 
 pub const KUBEADM: &str = "kubeadm";
@@ -41,19 +42,6 @@ pub fn all(blueprint: &Blueprint, member: &Member) -> Result<Vec<NodePart>> {
 
 pub fn sandbox_image(lab: &Lab) -> String {
     format!("registry.k8s.io/pause:{}", lab.versions.pause)
-}
-
-/// `{"a": {"b": 1}}` as `table.a.b = 1`.
-pub fn flatten(table: &str, fields: &Passthrough) -> Settings {
-    let flat = fields.iter().flat_map(|(key, value)| match value {
-        Value::Object(inner) => flatten(&format!("{table}.{key}"), inner),
-        value => Settings::from([(format!("{table}.{key}"), value.to_string())]),
-    });
-    flat.collect()
-}
-
-fn supply(name: &str, version: Version, arch: Arch, download: Download) -> Supply {
-    Supply { name: format!("{name}-{version}-{arch}"), download }
 }
 
 fn kubernetes_program(name: &str, lab: &Lab, arch: Arch) -> File {
@@ -110,30 +98,6 @@ fn containerd_config(lab: &Lab) -> Value {
     }
 }
 
-fn merge(base: &mut Value, over: Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            over.into_iter().for_each(|(key, value)| merge(base.entry(key).or_insert(Value::Null), value));
-        }
-        (base, over) => *base = over,
-    }
-}
-
-fn plugins(lab: &Lab, arch: Arch) -> Part {
-    let version = lab.versions.cni_plugins;
-    let archive = supply("cni-plugins", version, arch, upstream::cni_plugins(version, arch));
-    let files = ["bridge", "host-local", "loopback", "portmap"]
-        .map(|name| File::program(format!("/opt/cni/bin/{name}"), Source::Archived(archive.clone(), name.to_owned())));
-    Part {
-        name: "cni-plugins",
-        summary: format!("CNI plugins {version}"),
-        settings: Settings::from([("CNI plugins".to_owned(), version.to_string())]),
-        files: files.into(),
-        activate: "",
-        unit: None,
-    }
-}
-
 fn kubeadm(lab: &Lab, arch: Arch) -> Part {
     let dns_patch = include_str!("../../files/kubeadm/coredns-patch.yaml");
     Part {
@@ -152,21 +116,14 @@ fn kubeadm(lab: &Lab, arch: Arch) -> Part {
 /// The lab's settings are a drop-in on top of kubeadm's, so one that is removed goes back to its default.
 fn kubelet(blueprint: &Blueprint, arch: Arch) -> Part {
     let lab = &blueprint.lab;
-    // The host keeps its swap. Pods get none of it.
-    let mut config = json!({"failSwapOn": false});
-    merge(&mut config, lab.settings.kubelet.clone().into());
-    merge(&mut config, json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}));
     let mut files = vec![
         kubernetes_program("kubelet", lab, arch),
-        File::text("/etc/kubernetes/kubelet.conf.d/50-lab.conf", format!("{config:#}\n")),
+        File::text("/etc/kubernetes/kubelet.conf.d/50-lab.conf", format!("{:#}\n", kubelet_config(lab))),
         File::unit("kubelet.service", include_str!("../../files/kubeadm/kubelet.service")),
     ];
-    files.extend(blueprint.registry_logins.clone().map(|logins| File::secret("/var/lib/kubelet/config.json", logins)));
     let mut settings = flatten("kubelet", &lab.settings.kubelet);
     settings.insert("kubelet".to_owned(), lab.cluster.version.to_string());
-    settings.extend(lab.registries.iter().filter_map(|(host, registry)| {
-        registry.login.as_ref().map(|login| (format!("registry.{host}.username"), login.username.clone()))
-    }));
+    files.extend(logins(blueprint, &mut settings));
     Part {
         name: "kubelet",
         summary: format!("kubelet {}", lab.cluster.version),
@@ -180,12 +137,9 @@ fn kubelet(blueprint: &Blueprint, arch: Arch) -> Part {
 /// containerd reads these at each pull.
 fn registries(lab: &Lab) -> Result<Part> {
     let (mut settings, mut files) = (Settings::new(), Vec::new());
-    for (host, mirror) in lab.registries.iter().filter_map(|(host, registry)| Some((host, registry.mirror.as_ref()?))) {
-        let (origin, path) = (mirror.origin().ascii_serialization(), mirror.path().trim_end_matches('/'));
-        let endpoint = format!("{origin}{path}{}", if format!("{path}/").contains("/v2/") { "" } else { "/v2" });
+    for (host, endpoint) in mirrors(lab, &mut settings) {
         let hosts = json!({"host": {endpoint: {"capabilities": ["pull", "resolve"], "override_path": true}}});
         files.push(File::text(format!("/etc/containerd/certs.d/{host}/hosts.toml"), toml::to_string(&hosts)?));
-        settings.insert(format!("registry.{host}.mirror"), format!("{origin}{path}"));
     }
     Ok(Part { name: "registries", summary: "registry mirrors".to_owned(), settings, files, activate: "", unit: None })
 }

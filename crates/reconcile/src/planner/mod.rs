@@ -134,13 +134,13 @@ fn scope<'a>(facts: &Facts, roster: &'a Roster<'a>) -> Result<(Scope, &'a Seat<'
     if let Some(founder) = roster.control_planes().find(|seat| seat.state == State::Founding) {
         return Ok((Scope::Found, founder));
     }
-    let members: Vec<_> = roster.control_planes().filter(|seat| seat.is_member()).collect();
+    let members: Vec<_> = roster.control_planes().filter(|seat| seat.is_member() && seat.member.etcd).collect();
     let is_healthy = |seat: &&&Seat| facts.node(&seat.member.name).is_some_and(|node| node.ready.is_ok());
     if let Some(anchor) = members.iter().find(is_healthy).or(members.first()) {
         if facts.cluster.present().is_some() {
             return Ok((Scope::Change, anchor));
         }
-        let all = roster.control_planes().count();
+        let all = roster.control_planes().filter(|seat| seat.member.etcd).count();
         let can_wake = roster.unknown().any(|(seat, _)| seat.size.is_some());
         if anchor.place().is_some_and(|place| place.vip.is_some()) && members.len() * 2 <= all && !can_wake {
             bail!(

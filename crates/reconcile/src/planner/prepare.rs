@@ -214,7 +214,7 @@ impl Planner<'_> {
 
     /// The table's images download ahead. The first node that has the distribution says which are really needed.
     pub(super) fn images(&mut self, seat: &Seat) {
-        let (lister, importer) = self.distribution.image_parts();
+        let Some((lister, importer)) = self.distribution.image_parts() else { return };
         let mut needs = vec![ids::image_list()];
         for image in self.distribution.expected_images(self.lab) {
             if self.distribution.runs_on(&image, seat.member.role) {

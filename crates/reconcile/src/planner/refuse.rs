@@ -108,6 +108,11 @@ fn of_seat(lab: &Lab, distribution: &dyn Distribution, facts: &Facts, seat: &Sea
             if mark.place.role != seat.member.role {
                 problems.push(format!("it is a {}, and a role cannot change in place; {replace}", mark.place.role));
             }
+            let is_control_plane = seat.is_member() && seat.is_control_plane() && mark.place.role == seat.member.role;
+            if is_control_plane && distribution.holds_etcd(&host.facts) != seat.member.etcd {
+                let has = if seat.member.etcd { "has no" } else { "has an" };
+                problems.push(format!("it {has} etcd member, and `etcd` cannot change in place; {replace}"));
+            }
             if mark.place.address != address || !has_address {
                 let old = mark.place.address;
                 problems.push(format!("the cluster knows it at {old}; give it that address again, or {replace}"));

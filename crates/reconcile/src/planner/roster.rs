@@ -45,7 +45,7 @@ pub enum State<'a> {
 }
 
 pub struct Roster<'a> {
-    /// Control planes first.
+    /// Control planes first, and among them those with etcd.
     pub seats: Vec<Seat<'a>>,
     pub layout: Option<vm::Layout>,
     pub vip: Option<Ipv4Addr>,
@@ -111,6 +111,7 @@ impl<'a> Roster<'a> {
             let arch = host.and_then(|host| Arch::from_uname(&host.facts.processor));
             let member = Member {
                 role: node.role,
+                etcd: node.etcd,
                 arch: arch.or(facts.hypervisor.as_ref().map(|hypervisor| hypervisor.arch)).unwrap_or(Arch::Amd64),
                 address: address(node, &name, facts, layout.as_ref(), vip, request),
                 pod_range: ranges[&name],
@@ -125,7 +126,7 @@ impl<'a> Roster<'a> {
             let state = state(facts, &reach, &member.name, request.replace.contains(&node.name));
             seats.push(Seat { name: &node.name, reach, member, size, host, state });
         }
-        seats.sort_by_key(|seat| seat.member.role);
+        seats.sort_by_key(|seat| (seat.member.role, !seat.member.etcd));
         Ok(Self { seats, layout, vip, schedulable_control_plane })
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use artifacts::Image;
 use bootstrap::{Credentials, kubeconfig};
-use plan::Context;
+use plan::{Context, Fault};
 use secrecy::ExposeSecret;
 use topology::Arch;
 
@@ -41,7 +41,14 @@ impl Run {
                 }
             }
             Local::RecordHostKey(key) => key.record(&folders.known_hosts())?,
-            Local::Download(supply) => _ = workspace.cache.fetch(&supply.download, context).await?,
+            Local::Download(supply) => match workspace.cache.fetch(&supply.download, context).await {
+                Err(error) if artifacts::is_not_found(&error) => {
+                    let hint = "check `version` and [versions] in the lab file against the project's list of releases; \
+                                for a k3s release other than +k3s1, set `k3s = N` in [versions]";
+                    return Err(error.context(Fault::new(format!("there is no release {}", supply.name)).hint(hint)));
+                }
+                fetched => _ = fetched?,
+            },
             Local::Pull { image, arch } => match self.pull(&image, arch, context).await {
                 // The table only guesses at a release that is newer than itself.
                 Err(error) if artifacts::is_not_found(&error) => tracing::info!("{error:#}"),

@@ -109,7 +109,13 @@ impl Run {
                 api::patiently(context, || async { api::uncordon(client, &node).await.map(Poll::Ready) }).await
             }
             Api::DeleteNode { node } => {
-                api::patiently(context, || async { api::delete_node(client, &node).await.map(Poll::Ready) }).await
+                // Finalizers can keep it a while, and a Node of the same name may be made next.
+                api::patiently(context, || async {
+                    api::delete_node(client, &node).await?;
+                    let lingers = api::Facts::gather(client).await?.nodes.contains_key(&node);
+                    Ok(if lingers { Poll::Pending("the Node is being deleted".to_owned()) } else { Poll::Ready(()) })
+                })
+                .await
             }
         }
     }
