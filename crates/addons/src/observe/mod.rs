@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use topology::Lab;
 use topology::apps::{Block, BlockId, Content, Identity};
 
-use crate::api::{Api, Kind, Ledger, Live, TYPED_KINDS};
+use crate::api::{Api, Kind, Ledger, Live, Refusal, TYPED_KINDS};
 use crate::apply::Intents;
 use crate::bundle::Bundle;
 use crate::diff::{self, Veil};
@@ -82,14 +82,19 @@ pub async fn observe(lab: &Lab, workspace: &Workspace, cluster: Fact<&Cluster>) 
     let findings = match cluster {
         Fact::Unknown(why) => return Ok(Facts { findings: Err(why) }),
         Fact::Absent => from_nothing(lab),
-        Fact::Present(cluster) => match Established::read(lab, cluster).await {
-            Ok(established) => compare(lab, workspace, cluster, &index, established).await,
-            Err(error) if error.is::<kube::Error>() => return Ok(Facts { findings: Err(format!("{error:#}")) }),
-            Err(error) => Err(error),
-        },
+        Fact::Present(cluster) => compare(lab, workspace, cluster, &index).await,
     };
-    let findings = findings.map_err(|error| workspace.secrets.redact_error(&error))?;
-    Ok(Facts { findings: Ok(Findings { notes, index, ..findings }) })
+    let findings = match findings {
+        Ok(findings) => Ok(Findings { notes, index, ..findings }),
+        Err(error) if is_outage(&error) => Err(workspace.secrets.redact(&format!("{error:#}"))),
+        Err(error) => return Err(workspace.secrets.redact_error(&error)),
+    };
+    Ok(Facts { findings })
+}
+
+/// That leaves the apps unknown, and must not stop the steps that may mend the cluster.
+fn is_outage(error: &anyhow::Error) -> bool {
+    error.is::<kube::Error>() || error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.code >= 500)
 }
 
 fn from_nothing(lab: &Lab) -> Result<Findings> {
@@ -168,13 +173,8 @@ struct Observer<'a> {
     has_ledger: bool,
 }
 
-async fn compare(
-    lab: &Lab,
-    workspace: &Workspace,
-    cluster: &Cluster,
-    index: &Index,
-    Established { api, ledger, objects, releases }: Established,
-) -> Result<Findings> {
+async fn compare(lab: &Lab, workspace: &Workspace, cluster: &Cluster, index: &Index) -> Result<Findings> {
+    let Established { api, ledger, objects, releases } = Established::read(lab, cluster).await?;
     let session = Session {
         lab,
         workspace,

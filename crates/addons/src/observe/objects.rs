@@ -87,6 +87,11 @@ impl Observer<'_> {
     fn describe(&self, finding: &mut Finding, live: &Object, preview: Preview, wait: bool, veil: &Veil) {
         let (id, Preview { fitted, outcome }) = (&live.id, preview);
         let mut changes = veil.changes(id, &fitted.deltas);
+        if veil.all_text {
+            for text in changes.iter_mut().flat_map(|change| [&mut change.old, &mut change.new]).flatten() {
+                *text = self.session.workspace.secrets.redact(text);
+            }
+        }
         finding.exists = true;
         let yielded = fitted.yielded.iter().map(|(field, controller)| format!("{id} {field} is left to {controller}"));
         finding.notes.extend(yielded.map(Note::Info));

@@ -60,7 +60,7 @@ impl Store {
         self.folder.join("secrets.json")
     }
 
-    fn read(&self) -> Result<Values> {
+    pub fn read(&self) -> Result<Values> {
         let path = self.path();
         let bytes = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Values::new()),

@@ -1,5 +1,6 @@
 //! Secret values: where they come from, and keeping them out of sight.
 
+mod backup;
 mod generated;
 mod source;
 
@@ -17,6 +18,7 @@ use topology::apps::{Content, SecretSource};
 use topology::{Lab, Login};
 
 use generated::Store;
+pub use source::identities as age_identities;
 
 /// What stands in a message or a plan for a secret value.
 pub(crate) const HIDDEN: &str = "(secret)";

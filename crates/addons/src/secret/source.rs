@@ -56,7 +56,7 @@ pub(super) async fn command(line: &str, folder: &Path) -> Result<Vec<u8>> {
     result.with_context(|| Fault::new("its command failed").hint("run the command by hand to see what it says"))
 }
 
-fn identities() -> Result<Vec<Box<dyn age::Identity + Send + Sync>>> {
+pub fn identities() -> Result<Vec<Box<dyn age::Identity + Send + Sync>>> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
     let mut files: Vec<_> =
         ["AGE_IDENTITY_FILE", "SOPS_AGE_KEY_FILE"].into_iter().filter_map(variable).map(PathBuf::from).collect();

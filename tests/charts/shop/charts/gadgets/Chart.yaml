@@ -1,0 +1,4 @@
+apiVersion: v2
+name: gadgets
+version: 1.0.0
+description: A subchart that is off

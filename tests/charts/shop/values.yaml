@@ -1,0 +1,5 @@
+greeting: hello
+extra: true
+migration: "true"
+gadgets:
+  enabled: false
