@@ -8,9 +8,9 @@ joined=/etc/homelab/k3s-joined
 
 # k3s exits and is started again over passing troubles, and waits for ever over others.
 restart() {
-    systemctl stop k3s.service
+    systemctl -q stop k3s.service
     systemctl -q reset-failed k3s.service 2>/dev/null || true
-    systemctl start --no-block k3s.service
+    systemctl -q start --no-block k3s.service
     deadline=$(($(date +%s) + 480))
     until systemctl -q is-active k3s.service; do
         [ "$(systemctl show --value -p NRestarts k3s.service)" -lt 5 ] || fail_with_log "k3s keeps exiting"
@@ -60,5 +60,5 @@ curl_as() {
 # k3s has no etcdctl, and its etcd takes only gRPC from clients. What etcd tells its peers is plain JSON.
 ask_etcd() {
     address=$(sed -n 's/^ADDRESS=//p' /etc/homelab/k3s)
-    curl_as etcd/peer-server-client etcd/peer-ca "https://$address:2380/$1"
+    curl_as etcd/peer-server-client etcd/peer-ca --http1.1 "https://$address:2380/$1"
 }

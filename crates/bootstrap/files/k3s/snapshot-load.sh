@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 exclusively k3s
-systemctl stop k3s.service
+systemctl -q stop k3s.service
 write_keys
 write_identity
 # An interrupted load leaves this, and k3s would refuse a second reset.

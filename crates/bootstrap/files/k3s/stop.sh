@@ -22,8 +22,9 @@ end() {
 }
 
 # Volume folders stay, so the users' programs get time to close their files.
-{ end containers TERM 10 || end containers KILL 20; } && end shims KILL 10 ||
-    fail "some containers do not stop; reboot the host, then run this again"
+stuck="some containers do not stop; reboot the host, then run this again"
+end containers TERM 10 || end containers KILL 20 || fail "$stuck"
+end shims KILL 10 || fail "$stuck"
 systemctl -q stop kubepods.slice 2>/dev/null || true
 delete_pod_namespaces "$data/agent/containerd"
 [ ! -e /sys/class/net/flannel-wg ] || ip link delete flannel-wg

@@ -31,7 +31,9 @@ pub fn of(blueprint: &Blueprint, member: &Member) -> Config {
         set("disable", json!(lab.apps.bundled_off));
     }
     if member.role == Role::Worker {
-        let only = |wanted| all.clone().into_iter().filter(|(key, _)| audience(key) == Some(wanted)).collect();
+        // The keys with no audience are those set above.
+        let is_for = |key: &str, wanted| audience(key).unwrap_or(Audience::Nodes) == wanted;
+        let only = |wanted| all.clone().into_iter().filter(|(key, _)| is_for(key, wanted)).collect();
         return Config { own: only(Audience::Nodes), inherited: only(Audience::Cluster) };
     }
 

@@ -9,10 +9,11 @@ mod tests;
 
 use std::net::Ipv4Addr;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use artifacts::Image;
 use async_trait::async_trait;
 use identity::Entrance;
+use plan::Fault;
 use provision::host::{self, Facts, Package, Probe, Settings};
 use provision::ssh::{Connection, Script};
 use topology::{Lab, Name, Owner, Role, Version};
@@ -144,8 +145,16 @@ impl Distribution for K3s {
         Ok(())
     }
 
-    /// The new program upgrades the node when it starts, which is after the drain.
-    async fn upgrade(&self, _: Site<'_>, _: bool) -> Result<()> {
+    /// The new program upgrades the node when it starts, which is after the drain. A run that ended before that
+    /// leaves the node behind its record, and must not let it skip a minor version.
+    async fn upgrade(&self, site: Site<'_>, _: bool) -> Result<()> {
+        let printed = site.host.run(Script::new("read k3s's version", "k3s --version")).await?;
+        let installed = printed.split_whitespace().find_map(|word| word.split_once('+')?.0.parse::<Version>().ok());
+        let installed = installed.context("`k3s --version` names no release")?;
+        if site.blueprint.lab.cluster.version.minor > installed.minor.saturating_add(1) {
+            let hint = "set `version` back by one minor version, and run `homelab up` to finish that upgrade";
+            bail!(Fault::new(format!("{} still has k3s v{installed}", site.member.name)).hint(hint));
+        }
         Ok(())
     }
 

@@ -11,7 +11,7 @@ fn a_bundled_component_gives_way_to_the_labs_own() {
     assert_eq!(off("[k3s]\ndisable = 'traefik'"), ["traefik"]);
     assert_eq!(off("addons = ['longhorn']"), ["local-storage"]);
     assert_eq!(
-        off("addons = ['traefik', 'metallb', 'local-path', 'metrics-server']"),
+        off("addons = ['traefik', 'metallb', 'local-path', 'metrics-server']\n[addon.metallb]\npool = '10.0.0.0/28'"),
         ["local-storage", "metrics-server", "servicelb", "traefik"]
     );
 }
