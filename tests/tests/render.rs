@@ -140,6 +140,12 @@ fn it_replaces_its_own_files_and_no_others() {
 }
 
 #[test]
+fn a_plan_says_what_default_deny_blocks() {
+    let plan = sandbox().ok(&["plan", "apps.toml", "--offline"]);
+    assert!(plan.stdout.contains("note: Default deny in shop allows DNS"), "{plan}");
+}
+
+#[test]
 fn the_examples_render_in_every_format() {
     let sandbox = Sandbox::new();
     for example in ["mini-pcs", "home-server.toml", "gitops.toml"] {
@@ -181,5 +187,4 @@ fn the_api_server_accepts_every_format() {
         let accepted = lab.kubectl(&["apply", "--dry-run=server", "--validate=strict", flag, &path]);
         assert!(accepted.contains("deployment.apps/web created"), "{accepted}");
     }
-    lab.ok(&["down", "--yes"]);
 }

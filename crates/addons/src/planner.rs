@@ -31,6 +31,7 @@ pub fn plan(lab: &Lab, facts: &Facts, destroy_undeclared: bool) -> Result<Draft<
     };
     let known = Known { index: findings.index.clone(), ledger: findings.ledger.clone() };
     let mut planner = Planner { lab, findings, known, draft: Draft::default() };
+    planner.draft.notes.extend(lab.apps.notes.iter().cloned().map(Note::Info));
     planner.draft.notes.extend(findings.notes.iter().cloned());
     let applying = planner.blocks()?;
     planner.removals(applying, destroy_undeclared);

@@ -218,6 +218,11 @@ impl Observer<'_> {
             let bundle = Bundle::of_block(&self.session, id, &block.content).await?;
             finding.inputs.extend(self.has_ledger.then(|| self.session.ledger.digest(&bundle.bodies)));
             self.objects(&mut finding, &bundle, block.wait, &Veil::default()).await?;
+            if !self.session.lab.apps.enforces_policies && finding.objects.iter().any(|it| it.id.is("NetworkPolicy")) {
+                let text =
+                    format!("{id} has a NetworkPolicy that nothing enforces; add kube-network-policies to `addons`");
+                finding.notes.push(Note::Warning(text));
+            }
             anyhow::Ok(finding)
         };
         look.await.with_context(|| id.to_string())
