@@ -56,7 +56,8 @@ impl Planner<'_> {
         }
         if let Some(step) = self.install(seat, network::part(&self.with_leavers(), &seat.member), Effect::Update)? {
             // The API's name moves to the virtual IP only once somebody can hold it.
-            let holders = self.roster.control_planes().filter(|seat| seat.is_member() && scope == Scope::Change);
+            let moves = scope == Scope::Change && self.roster.vip.is_some();
+            let holders = self.roster.control_planes().filter(|seat| seat.is_member() && moves);
             self.add(step.after(holders.map(|seat| ids::part(vip::PART, seat.name))));
         }
         if !seat.is_member() {
