@@ -40,7 +40,7 @@ JOIN_PORT = 6445
 AGENT_KEYS = {"debug", "kube-proxy-arg", "kubelet-arg", "node-ip", "node-name", "node-taint", "server", "token"}
 EQUAL_KEYS = {"agent-token", "cluster-cidr", "disable", "disable-cloud-controller", "disable-network-policy"}
 EQUAL_KEYS |= {"flannel-backend", "secrets-encryption", "service-cidr"}
-SERVER_KEYS = AGENT_KEYS | EQUAL_KEYS | {"cluster-init", "default-local-storage-path", "disable-etcd", "tls-san"}
+SERVER_KEYS = AGENT_KEYS | EQUAL_KEYS | {"cluster-init", "default-local-storage-path", "tls-san"}
 SERVER_KEYS |= {"kube-apiserver-arg", "kube-controller-manager-arg"}
 AUTHORITIES = ["client-ca", "server-ca", "request-header-ca", "etcd/peer-ca", "etcd/server-ca"]
 SHARED_FILES = [f"tls/{name}.{kind}" for name in AUTHORITIES for kind in ("crt", "key")]
@@ -135,10 +135,10 @@ class Api:
     def get(self, path: str) -> str:
         return call(self.context, "GET", self.url + path)
 
-    def apply(self, path: str, version: str, kind: str, fields: Json) -> None:
+    def apply(self, path: str, version: str, kind: str, fields: Json, manager: str = "k3s") -> None:
         name = path.removesuffix("/status").rpartition("/")[2]
         body = {"apiVersion": version, "kind": kind, "metadata": {"name": name}} | fields
-        call(self.context, "PATCH", f"{self.url}{path}?fieldManager=k3s-double&force=true", body)
+        call(self.context, "PATCH", f"{self.url}{path}?fieldManager={manager}&force=true", body)
 
 
 def admin() -> Api:
@@ -171,7 +171,7 @@ def admit(config: Json, path: str, request: Json) -> Json:
     if path == "/server":
         if different := sorted(key for key, value in equal_settings(config).items() if request[key] != value):
             return {"refused": f"critical configuration value mismatch between servers: {different}"}
-        return {"files": {name: (SERVER / name).read_text() for name in SHARED_FILES}, "etcd": etcd_urls(config)}
+        return {"files": {name: (SERVER / name).read_text() for name in SHARED_FILES}, "etcd": etcd_urls()}
 
     secret = f"/api/v1/namespaces/kube-system/secrets/{request['name']}.node-password.k3s"
     data = {"hash": base64.b64encode(sha256(request["password"]).encode()).decode()}
@@ -213,9 +213,7 @@ def etcdctl(endpoints: str, *arguments: str | Path) -> str:
     return run(PROGRAMS / "etcdctl", f"--endpoints={endpoints}", *login.split(), *arguments)
 
 
-def etcd_urls(config: Json) -> str:
-    if config.get("disable-etcd"):
-        return (SERVER / "db/etcd-urls").read_text()
+def etcd_urls() -> str:
     members = json.loads(etcdctl("https://127.0.0.1:2379", "member", "list", "-w", "json"))["members"]
     return ",".join(url for member in members for url in member.get("clientURLs", []))
 
@@ -254,12 +252,13 @@ def start_etcd(config: Json, others: str | None) -> None:
     start("etcd", flags, lambda: write(ETCD / "tombstone", ""))
 
 
-def start_api(config: Json, etcd: str) -> None:
+def start_api(config: Json) -> None:
     flags = f"""advertise-address={config["node-ip"]} service-cluster-ip-range={config["service-cidr"]}
         tls-cert-file={TLS}/serving-kube-apiserver.crt tls-private-key-file={TLS}/serving-kube-apiserver.key
         client-ca-file={TLS}/client-ca.crt authorization-mode=Node,RBAC anonymous-auth=false
         service-account-issuer=https://kubernetes.default.svc service-account-key-file={TLS}/service.key
-        service-account-signing-key-file={TLS}/service.key etcd-servers={etcd} etcd-cafile={TLS}/etcd/server-ca.crt
+        service-account-signing-key-file={TLS}/service.key etcd-servers=https://127.0.0.1:2379
+        etcd-cafile={TLS}/etcd/server-ca.crt
         etcd-certfile={TLS}/etcd/client.crt etcd-keyfile={TLS}/etcd/client.key watch-cache=false""".split()
     if config.get("secrets-encryption"):
         flags.append(f"encryption-provider-config={SERVER}/cred/encryption-config.json")
@@ -274,8 +273,8 @@ def server(config: Json) -> None:
         others = answer["etcd"]
         for name, text in answer["files"].items():
             write(SERVER / name, text)
-    elif not (ETCD / "member").exists() and (config.get("disable-etcd") or not config.get("cluster-init")):
-        leave(1, "a first server needs cluster-init, and etcd")
+    elif not (ETCD / "member").exists() and not config.get("cluster-init"):
+        leave(1, "a first server needs cluster-init")
     if missing := [name for name in SHARED_FILES if not (SERVER / name).exists()]:
         leave(1, f"k3s would make its own {missing}")
     if parse_token(config["token"])[0] != sha256((TLS / "server-ca.crt").read_text()):
@@ -288,12 +287,8 @@ def server(config: Json) -> None:
     issue(TLS / "etcd/client", "etcd/server-ca", "/CN=etcd-client", [])
     issue(TLS / "etcd/server-client", "etcd/server-ca", "/CN=etcd-server", names)
     issue(TLS / "etcd/peer-server-client", "etcd/peer-ca", "/CN=etcd-peer", names)
-    if config.get("disable-etcd") and others:
-        write(SERVER / "db/etcd-urls", others)
-        start_api(config, others)
-    else:
-        start_etcd(config, others)
-        start_api(config, "https://127.0.0.1:2379")
+    start_etcd(config, others)
+    start_api(config)
     patiently(lambda: admin().get("/readyz"))
     serve_joins(config)
 
@@ -303,6 +298,8 @@ def server(config: Json) -> None:
     status = {"status": {"conditions": [{"type": "Available", "status": "True"}]}}
     patiently(lambda: admin().apply(dns, "apps/v1", "Deployment", spec))
     patiently(lambda: admin().apply(f"{dns}/status", "apps/v1", "Deployment", status))
+    node = {"name": config["node-name"], "labels": {"node-role.kubernetes.io/control-plane": "true"}}
+    patiently(lambda: admin().apply(f"/api/v1/nodes/{node['name']}", "v1", "Node", {"metadata": node}, "k3s-server"))
     agent(config, "https://127.0.0.1:6443")
 
 
@@ -349,7 +346,9 @@ def main() -> None:
     parser.add_argument("--version", action="version", version=f"k3s version {RELEASE} (test double)")
     parser.add_argument("command", nargs="+")
     parser.add_argument("--cluster-reset", action="store_true")
-    for flag in "flannel-iface cluster-reset-restore-path dir name etcd-s3 etcd-snapshot-compress".split():
+    for (
+        flag
+    ) in "flannel-iface cluster-reset-restore-path name etcd-snapshot-dir etcd-s3 etcd-snapshot-compress".split():
         parser.add_argument(f"--{flag}")
     given = parser.parse_args()
     os.umask(0o077)
@@ -368,7 +367,7 @@ def main() -> None:
             for name in ("client-admin", "client-kube-apiserver", "etcd/client"):
                 (TLS / f"{name}.crt").unlink()
         case ["etcd-snapshot", "save"]:
-            file = Path(given.dir) / f"{given.name}-{config['node-name']}-{int(time.time())}"
+            file = Path(given.etcd_snapshot_dir) / f"{given.name}-{config['node-name']}-{int(time.time())}"
             etcdctl("https://127.0.0.1:2379", "snapshot", "save", file)
         case _:
             parser.error("no such command")

@@ -33,7 +33,7 @@ fn start(hosts: &[u8]) -> Rig {
     for release in [OLD, NEW] {
         let folder = Sandbox::new();
         let double = folder.write("k3s", &include_str!("../k3s-double/k3s_double.py").replace("@RELEASE@", release));
-        fs::set_permissions(&double, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        fs::set_permissions(&double, std::os::unix::fs::PermissionsExt::from_mode(0o755)).expect("a file of our own");
         folder.write("k3s-airgap-images-amd64.tar.zst", release);
         assert!(release.starts_with(&rig.publish_k3s(&double)));
     }
@@ -42,13 +42,13 @@ fn start(hosts: &[u8]) -> Rig {
 
 fn lend_programs(rig: &Rig, host: u8) {
     let folder = rig.file(&format!("run/h{host}/var-lib/k3s-double"));
-    fs::create_dir_all(&folder).unwrap();
+    fs::create_dir_all(&folder).expect("a folder on the host");
     for path in
         ["parts/usr/bin/etcd", "parts/usr/bin/etcdctl", "parts/usr/bin/etcdutl", "k8s-1.33.4/bin/kube-apiserver"]
     {
-        let (from, to) = (rig.file(path), folder.join(path.rsplit('/').next().unwrap()));
+        let (from, to) = (rig.file(path), folder.join(path.rsplit('/').next().unwrap_or(path)));
         if !to.exists() {
-            fs::hard_link(from.canonicalize().unwrap(), to).unwrap();
+            fs::hard_link(from.canonicalize().expect("the rig is built"), to).expect("a link within the rig");
         }
     }
 }
@@ -78,8 +78,8 @@ fn etcdctl(rig: &Rig, host: u8, arguments: &str) -> String {
 }
 
 fn password(rig: &Rig, host: u8) -> String {
-    let config: serde_json::Value = serde_json::from_str(&rig.ssh(host, &format!("cat {CLUSTER_FILE}"))).unwrap();
-    config["token"].as_str().unwrap().rsplit(':').next().unwrap().to_owned()
+    let config: serde_json::Value = serde_json::from_str(&rig.ssh(host, &format!("cat {CLUSTER_FILE}"))).expect("JSON");
+    config["token"].as_str().and_then(|token| token.rsplit(':').next()).expect("a token").to_owned()
 }
 
 #[track_caller]

@@ -1,10 +1,12 @@
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use artifacts::Image;
 use async_trait::async_trait;
 use plan::Context;
 use provision::host::{Facts, Package, Part, Probe, Settings};
 use provision::ssh::Connection;
-use topology::{Lab, Name, Owner, Role, Version};
+use topology::{Lab, Name, Node, Owner, Role, Version};
 
 use crate::k3s::K3s;
 use crate::kubeadm::Kubeadm;
@@ -62,6 +64,10 @@ pub trait Distribution: Sync {
     /// The images that nodes will probably need, to download ahead.
     fn expected_images(&self, lab: &Lab) -> Vec<String>;
     fn runs_on(&self, image: &str, role: Role) -> bool;
+    /// The labels that the lab keeps on a node's Node.
+    fn labels(&self, node: &Node) -> BTreeMap<String, String> {
+        node.labels.clone()
+    }
     /// Whether a member has an etcd of its own, which a distribution may let it go without.
     fn holds_etcd(&self, _control_plane: &Facts) -> bool {
         true

@@ -20,7 +20,7 @@ restart() {
 }
 
 fail_with_log() {
-    journalctl -q -n 12 -o cat -u k3s.service >&2
+    journalctl -q -n 12 -o cat _SYSTEMD_UNIT=k3s.service >&2
     fail "$1; see \`journalctl -u k3s\` on the node"
 }
 

@@ -4,6 +4,8 @@ exclusively k3s
 folder=$state/snapshots
 rm -rf "$folder"
 mkdir -m 700 "$folder"
-to_the_end k3s etcd-snapshot save --dir "$folder" --name homelab --etcd-snapshot-compress=false --etcd-s3=false
+# The flags' long names, which config.yaml may have too: k3s refuses two forms of one flag.
+to_the_end k3s etcd-snapshot save --name homelab --etcd-snapshot-dir "$folder" \
+    --etcd-snapshot-compress=false --etcd-s3=false
 mv -fT "$folder"/homelab-* "$snapshot"
 rm -rf "$folder"

@@ -7,6 +7,7 @@ mod parts;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result, bail};
@@ -16,7 +17,7 @@ use identity::Entrance;
 use plan::Fault;
 use provision::host::{self, Facts, Package, Probe, Settings};
 use provision::ssh::{Connection, Script};
-use topology::{Lab, Name, Owner, Role, Version};
+use topology::{Lab, Name, Node, Owner, Role, Version};
 
 use crate::{Blueprint, Credentials, Distribution, Member, NodePart, SNAPSHOT_FILE, Site, keys, network};
 
@@ -50,6 +51,7 @@ const FOREIGN_FILES: [&str; 5] = [
     "/usr/local/bin/k3s",
     "/usr/local/bin/kubelet",
 ];
+const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
 const CA_FILE: &str = "/var/lib/rancher/k3s/server/tls/server-ca.crt";
 const ETCD_DATA: &str = "/var/lib/rancher/k3s/server/db/etcd/member";
 
@@ -101,6 +103,12 @@ impl Distribution for K3s {
 
     fn parts(&self, blueprint: &Blueprint, member: &Member) -> Result<Vec<NodePart>> {
         parts::all(blueprint, member)
+    }
+
+    /// A server gives its role's label this value at each start, and k3s selects by it.
+    fn labels(&self, node: &Node) -> BTreeMap<String, String> {
+        let role = (node.role == Role::ControlPlane).then(|| (CONTROL_PLANE_LABEL.to_owned(), "true".to_owned()));
+        node.labels.clone().into_iter().chain(role).collect()
     }
 
     fn holds_etcd(&self, control_plane: &Facts) -> bool {
