@@ -39,7 +39,7 @@ impl Session {
         let unseen = leaving.values().filter(|reach| reach.ssh().is_some() && !facts.hosts.contains_key(reach));
         self.observe_hosts(unseen.cloned().collect(), &mut facts, request).await;
         if request.goal == Goal::Up {
-            self.observe_etcd(&mut facts, request).await;
+            self.observe_etcd(&mut facts, request).await?;
             let replaced =
                 request.replace.iter().filter_map(|name| lab.nodes.get(name)).map(|node| facts.node_name(node));
             let client = &way_in.client;
@@ -175,7 +175,7 @@ impl Session {
     }
 
     /// Before an upgrade, where the API does not show etcd's version.
-    async fn observe_etcd(&self, facts: &mut Facts, request: &Request) {
+    async fn observe_etcd(&self, facts: &mut Facts, request: &Request) -> Result<()> {
         let wanted = self.lab.cluster.version;
         let is_behind = |host: &Host| match host.membership {
             Some(Membership::Member { version, .. }) => version.minor < wanted.minor,
@@ -186,11 +186,11 @@ impl Session {
         let versions = behind.map(|(reach, _)| async move {
             self.distribution.etcd_version(&*self.connect(reach, known, request).await?).await
         });
-        // A member that is down does not say, and the others speak for it.
-        let versions = join_all(versions).await.into_iter().filter_map(|version| version.ok().flatten());
+        let versions = try_join_all(versions).await?.into_iter().flatten();
         if let Fact::Present(cluster) = &mut facts.cluster {
             cluster.api.etcd_version = versions.chain(cluster.api.etcd_version).min();
         }
+        Ok(())
     }
 
     async fn ask(&self, server: String, credentials: &Credentials) -> Result<(Cluster, addons::Cluster)> {

@@ -115,7 +115,7 @@ impl<'a> Roster<'a> {
                 arch: arch.or(facts.hypervisor.as_ref().map(|hypervisor| hypervisor.arch)).unwrap_or(Arch::Amd64),
                 address: address(node, &name, facts, layout.as_ref(), vip, request),
                 pod_range: ranges[&name],
-                labels: node.labels.clone(),
+                labels: bootstrap::distribution(lab.cluster.distribution).labels(node),
                 taints: taints(node, schedulable),
                 name,
             };
