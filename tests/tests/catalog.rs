@@ -88,11 +88,20 @@ fn slow_each_entry_applies_and_then_plans_nothing() {
     let failures: Vec<_> =
         cases.iter().filter_map(|(name, text, object)| check(&lab, name, text, object).err()).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+}
 
-    let unenforced = format!("[addon.argo-cd]\n{}values.global.networkPolicy.create = true", local_chart("argo-cd"));
-    lab.sandbox().write(lab.path(), &one_node::lab("addons = ['argo-cd']", &unenforced));
+#[test]
+#[ignore = "needs the rig"]
+fn a_policy_in_a_chart_is_not_silently_ignored() {
+    let rig = Rig::start();
+    rig.hosts(&[one_node::HOST]);
+    let lab = rig.lab("one", &one_node::lab("", "[helm.closed]\nchart = 'closed'"));
+    lab.write("closed/Chart.yaml", "{apiVersion: v2, name: closed, version: 1.0.0}");
+    let policy = "apiVersion: networking.k8s.io/v1\nkind: NetworkPolicy\nmetadata: {name: a}\nspec: {podSelector: {}}";
+    lab.write("closed/templates/policy.yaml", policy);
+    lab.ok(&["up", "--yes"]);
     let plan = lab.ok(&["plan"]);
-    assert!(plan.stdout.contains("addon.argo-cd has a NetworkPolicy that nothing enforces"), "{plan}");
+    assert!(plan.stdout.contains("helm.closed has a NetworkPolicy that nothing enforces"), "{plan}");
 }
 
 #[test]
