@@ -55,8 +55,14 @@ where
 
 pub async fn await_api(client: &kube::Client, context: &Context) -> Result<()> {
     patiently(context, || async {
-        client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
-        Ok(Poll::Ready(()))
+        match client.request_text(http::Request::get("/readyz").body(Vec::new())?).await {
+            // The answer has a line for every check, and marks those that fail.
+            Err(kube::Error::Api(status)) if status.message.contains("[-]") => {
+                let failing: Vec<_> = status.message.lines().filter_map(|line| line.strip_prefix("[-]")).collect();
+                Ok(Poll::Pending(format!("the API is not ready: {}", failing.join("; "))))
+            }
+            answer => Ok(answer.map(|_| Poll::Ready(()))?),
+        }
     })
     .await
 }

@@ -27,6 +27,10 @@ pub async fn install_packages(host: &Connection, packages: &[Package]) -> Result
     host.run(script.with_lines("packages", lines)).await.map(drop)
 }
 
+pub async fn await_boot(host: &Connection) -> Result<()> {
+    host.run(Script::new("wait for the boot to end", include_str!("../../scripts/booted.sh"))).await.map(drop)
+}
+
 /// Puts a VM's added cpus and disk space to use.
 pub async fn grow(host: &Connection) -> Result<()> {
     host.run(Script::new("use the new size", include_str!("../../scripts/grow.sh"))).await.map(drop)

@@ -86,7 +86,11 @@ pub fn run(libvirt: &dyn Libvirt, lab: &Name, task: Task) -> Result<()> {
         Task::Resume { nodes } => nodes.iter().try_for_each(|node| domain::start(libvirt, lab, node, None)),
         Task::SaveMemory { node } => match vm(&node)? {
             Domain { power: Power::Off | Power::Saved, .. } => Ok(()),
-            Domain { name, .. } => libvirt.save_memory(&name),
+            // libvirt carries on with the save of a run that was killed, and this one then finds the VM gone.
+            Domain { name, .. } => match libvirt.save_memory(&name) {
+                Err(error) if vm(&node)?.power != Power::Saved => Err(error),
+                _ => Ok(()),
+            },
         },
         Task::Load { node } => load(libvirt, &vm(&node)?),
         Task::TakeSnapshot { node, name, manifest } => snapshots::take(libvirt, &vm(&node)?, &name, &manifest),

@@ -128,7 +128,10 @@ impl Run {
         };
         match work {
             OnHost::AwaitSsh if reach.ssh().is_some() => Ok(()),
-            OnHost::AwaitSsh => host::set_clock(&host, context).await,
+            OnHost::AwaitSsh => {
+                host::set_clock(&host, context).await?;
+                host::await_boot(&host).await
+            }
             OnHost::CheckQuorumWithout { node } => distribution.check_quorum_without(&host, &node).await,
             OnHost::RemoveFromEtcd { node, address } => distribution.remove_from_etcd(&host, &node, address).await,
             OnHost::Reset => distribution.reset(&host).await,
