@@ -57,7 +57,7 @@ impl<'a> Lab<'a> {
     /// Runs `homelab`, with the lab's path added after the subcommand.
     pub fn run(&self, args: &[&str]) -> Output {
         let (subcommand, rest) = args.split_first().expect("a subcommand");
-        run(self.inside(&homelab()).arg(subcommand).arg(&self.file).args(rest), "")
+        run(self.inside(&homelab()).args(subcommand.split(' ')).arg(&self.file).args(rest), "")
     }
 
     #[track_caller]
