@@ -25,7 +25,7 @@ fn define_bystander(rig: &Rig, lab: &Lab) {
     let xml = "<domain type='qemu'><name>bystander</name><memory unit='MiB'>64</memory><os><type>hvm</type></os>\
                <devices><disk type='file'><source file='/var/lib/libvirt/images/bystander.img'/><target dev='vda'/>\
                </disk></devices></domain>";
-    rig.virsh(&["define", lab.write("bystander.xml", xml).to_str().unwrap()]);
+    rig.virsh(&["define", lab.write("bystander.xml", xml).to_str().expect("a UTF-8 path")]);
 }
 
 #[track_caller]
@@ -42,7 +42,7 @@ fn assert_refused(output: &Output, reason: &str) {
 fn capacity(lab: &Lab) -> Vec<u64> {
     let fields = "jsonpath={.status.capacity.cpu} {.status.capacity.memory} {.status.capacity.ephemeral-storage}";
     let text = lab.kubectl(&["get", "node", "cp-1", "-o", fields]);
-    text.split(' ').map(|field| field.trim_end_matches("Ki").parse().unwrap()).collect()
+    text.split(' ').map(|field| field.trim_end_matches("Ki").parse().expect("a number")).collect()
 }
 
 /// Makes it as if the VM had stood still for that long.
@@ -52,8 +52,8 @@ fn set_clock_back(lab: &Lab) {
 
 #[track_caller]
 fn assert_clock_is_right(lab: &Lab) {
-    let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
-    let (before, guest, after) = (now(), ssh(lab, "cp-1", "date +%s").parse().unwrap(), now());
+    let now = || SystemTime::now().duration_since(UNIX_EPOCH).expect("a time after 1970").as_secs();
+    let (before, guest, after) = (now(), ssh(lab, "cp-1", "date +%s").parse().expect("a number"), now());
     assert!((before - 2..=after + 2).contains(&guest), "the guest says {guest}, between {before} and {after}");
 }
 
