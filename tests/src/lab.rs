@@ -1,6 +1,7 @@
 use std::ffi::OsString;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use crate::command::{Output, homelab, run};
 use crate::rig::SCRIPT;
@@ -54,7 +55,7 @@ impl<'a> Lab<'a> {
         self.sandbox.env(variable, value);
     }
 
-    /// Runs `homelab`, with the lab's path added after the subcommand.
+    /// Runs `homelab`, with the lab's path added after the subcommand, which can be two words: `"snapshot save"`.
     pub fn run(&self, args: &[&str]) -> Output {
         let (subcommand, rest) = args.split_first().expect("a subcommand");
         run(self.inside(&homelab()).args(subcommand.split(' ')).arg(&self.file).args(rest), "")
@@ -63,6 +64,26 @@ impl<'a> Lab<'a> {
     #[track_caller]
     pub fn ok(&self, args: &[&str]) -> Output {
         self.run(args).success()
+    }
+
+    /// Runs `up`, and kills it the moment a line of its progress holds this text.
+    #[track_caller]
+    pub fn kill_up_after(&self, progress: &str) {
+        let mut command = self.inside(&homelab());
+        command.args(["up", "--yes"]).arg(&self.file).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut up = command.spawn().expect("the rig's script runs");
+        let mut progress_lines = BufReader::new(up.stderr.take().expect("a pipe"));
+        let lines = (&mut progress_lines).lines().map_while(Result::ok);
+        let mut before = String::new();
+        let seen = lines.inspect(|line| before += &format!("{line}\n")).any(|line| line.contains(progress));
+        // `up` is a child of the rig's script, and says which process it is in its lock.
+        let name = self.file.file_stem().expect("the lab's name");
+        let process = self.sandbox.read(self.sandbox.root().join("state/homelab/locks").join(name));
+        if seen {
+            run(Command::new("kill").args(["-KILL", &process]), "").success();
+        }
+        up.wait().expect("`up` ends");
+        assert!(seen, "`up` never printed {progress:?}:\n{before}");
     }
 
     #[track_caller]

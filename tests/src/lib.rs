@@ -1,6 +1,8 @@
 //! A harness for tests that drive the real binary. Whatever goes wrong in it fails the test, by a panic.
 
+mod checks;
 mod command;
+mod hosts;
 mod k3s;
 mod lab;
 mod rig;
@@ -10,6 +12,7 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 pub use command::Output;
+pub use hosts::{node, plumbing};
 pub use lab::Lab;
 pub use rig::Rig;
 pub use sandbox::Sandbox;

@@ -50,6 +50,11 @@ impl Rig {
         on_hosts("reboot", &[host]).success();
     }
 
+    /// Pulls the plug for good. `hosts` installs a blank one in its place.
+    pub fn remove(&self, host: u8) {
+        on_hosts("remove", &[host]).success();
+    }
+
     /// Reinstalls the host, which gets a new host key.
     pub fn wipe(&self, host: u8) {
         on_hosts("wipe", &[host]).success();

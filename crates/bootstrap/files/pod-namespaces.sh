@@ -5,4 +5,5 @@ delete_pod_namespaces() {
         sort -u | while read -r namespace; do
         [ ! -e "$namespace" ] || ip netns delete "${namespace##*/}" || true
     done
+    grep -rlsZ K8S_POD_NAME /var/lib/cni/results | xargs -0r rm -f
 }

@@ -38,12 +38,14 @@ pub struct Shape {
     pub service_cidr: Ipv4Net,
 }
 
-/// Written before an init or a join starts, and again when it has ended.
+/// Written before an init, a join or a reset starts, and again when it has ended.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Membership {
     Founding,
     Joining,
+    /// A reset has begun, so only another one makes the host usable.
+    Leaving,
     /// `settings` are those of a control plane's own components.
     Member {
         version: Version,

@@ -67,6 +67,11 @@ pub enum Command {
     },
     /// Write the lab's objects as files, for kubectl, Helm, Kustomize or Argo CD
     Render(crate::commands::RenderArgs),
+    /// Save etcd, the lab's keys and its generated secrets to a private file; volume contents are not in it
+    Backup(crate::commands::BackupArgs),
+    /// Rebuild the cluster from a backup, also on blank machines
+    #[command(override_usage = "homelab restore [OPTIONS] [LAB] FILE")]
+    Restore(crate::commands::RestoreArgs),
     /// Show or rotate a lab's secrets
     #[command(subcommand)]
     Secret(SecretCommand),

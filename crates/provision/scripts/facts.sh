@@ -7,6 +7,7 @@ echo "cpus $(nproc)"
 awk '$1 == "MemTotal:" { print "memory_kib", $2 }' /proc/meminfo
 df -Pk /var/lib | awk 'NR == 2 { print "free_kib", $4 }'
 echo "machine_id $(cat /etc/machine-id 2>/dev/null)"
+echo "boot_id $(cat /proc/sys/kernel/random/boot_id)"
 [ ! -d /run/systemd/system ] || echo "systemd yes"
 
 if [ -e /sys/fs/cgroup/cgroup.controllers ]; then

@@ -16,7 +16,7 @@ fail() {
 # Waits for what an interrupted run may have left running under the same name.
 exclusively() {
     exec 9>"/run/homelab-$1.lock"
-    flock 9
+    flock -w 300 9 || fail "an earlier run still holds /run/homelab-$1.lock; end it, or reboot this host"
 }
 
 # write_private PATH TEXT: replaces a file whole, also across a power cut.

@@ -10,13 +10,17 @@ use anyhow::{Context, Result};
 /// Replaces the file whole or not at all.
 pub fn write(path: &Path, content: &[u8]) -> Result<()> {
     let replace = || -> Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(folder_of(path)?)?;
+        let mut file = temporary_beside(path)?;
         file.write_all(content)?;
         file.as_file().sync_all()?;
         file.persist(path)?;
         Ok(())
     };
     replace().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn temporary_beside(path: &Path) -> Result<tempfile::NamedTempFile> {
+    Ok(tempfile::NamedTempFile::new_in(folder_of(path)?)?)
 }
 
 pub fn append_to(path: &Path) -> Result<File> {

@@ -1,6 +1,6 @@
 //! What each kind of step does, as plain data, and the ids that other steps know them by.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use bootstrap::api::{Departure, Registration};
@@ -9,8 +9,10 @@ use provision::host::{Package, Part, Settings, Supply};
 use provision::ssh::NewHostKey;
 use provision::vm;
 use serde::Serialize;
-use topology::{Arch, Name, Size};
+use ipnet::Ipv4Net;
+use topology::{Arch, Name, Size, Version};
 
+use crate::BackupTarget;
 use crate::hosts::Reach;
 
 /// Opaque to the fronts.
@@ -85,6 +87,7 @@ pub enum OnNode {
     Install(Part),
     ListImages,
     ImportImages,
+    LoadBackup { snapshot_sha256: String },
     Init,
     FinishInit,
     Join,
@@ -116,6 +119,16 @@ pub enum OnHost {
     },
     Reset,
     DeleteVolumes,
+    Backup(Box<TakeBackup>),
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct TakeBackup {
+    pub target: BackupTarget,
+    /// Those of the control plane that it is taken from.
+    pub version: Version,
+    pub place: Place,
+    pub pod_ranges: BTreeMap<Name, Ipv4Net>,
 }
 
 pub mod ids {
@@ -131,7 +144,8 @@ pub mod ids {
 
     ids! {
         for the lab: credentials = "credentials", kubeconfig = "kubeconfig", image_list = "image-list", init = "init",
-            finish_init = "finish-init", api = "api", dns = "dns", proxy = "kube-proxy";
+            finish_init = "finish-init", api = "api", dns = "dns", proxy = "kube-proxy", backup = "backup",
+            load_backup = "load-backup";
         for a node: host_key = "host-key", wake = "wake", claim = "claim", packages = "packages", images = "images",
             register = "register", join = "join", ready = "ready", services = "services", quorum = "quorum",
             upgrade = "upgrade", configure = "configure", renew = "renew", drain = "drain", fit = "fit",

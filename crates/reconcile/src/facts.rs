@@ -37,6 +37,7 @@ pub enum Keys {
     Stored(Arc<Credentials>),
     /// Read from a control plane, because this machine has none, or another cluster's.
     Recovered(Arc<Credentials>),
+    Restored(Arc<Credentials>),
 }
 
 #[derive(Clone)]
@@ -59,10 +60,16 @@ pub struct Cluster {
 }
 
 impl Keys {
+    /// The SSH key stays the one that the lab's VMs have now.
+    pub fn restored_from(&self, backup: &Credentials) -> Self {
+        let ssh_key = self.credentials().map_or(backup, Arc::as_ref).ssh_key.clone();
+        Self::Restored(Arc::new(Credentials { ssh_key, ..backup.clone() }))
+    }
+
     pub fn credentials(&self) -> Option<&Arc<Credentials>> {
         match self {
             Self::None => None,
-            Self::Stored(credentials) | Self::Recovered(credentials) => Some(credentials),
+            Self::Stored(credentials) | Self::Recovered(credentials) | Self::Restored(credentials) => Some(credentials),
         }
     }
 }

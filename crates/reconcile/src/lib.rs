@@ -2,6 +2,7 @@
 
 mod access;
 mod action;
+mod backup;
 mod doctor;
 mod facts;
 mod folders;
@@ -17,6 +18,7 @@ mod status;
 
 pub use access::SshLogin;
 pub use action::Action;
+pub use backup::{Backup, BackupTarget};
 pub use doctor::{Check, doctor};
 pub use folders::{Folders, LabLock};
 pub use proposal::{Backend, Goal, NodeRow, Proposal, Request};

@@ -32,13 +32,17 @@ impl Session {
         if matches!(request.goal, Goal::Power(_)) {
             return Ok((facts, None));
         }
+        if let Some(backup) = request.backup() {
+            facts.keys = facts.keys.restored_from(&backup.contents.credentials);
+            return Ok((facts, None));
+        }
         self.recover_keys(&mut facts).await?;
         let Some(way_in) = self.observe_cluster(&mut facts, request).await else { return Ok((facts, None)) };
 
         let leaving = facts.leaving(lab);
         let unseen = leaving.values().filter(|reach| reach.ssh().is_some() && !facts.hosts.contains_key(reach));
         self.observe_hosts(unseen.cloned().collect(), &mut facts, request).await;
-        if request.goal == Goal::Up {
+        if matches!(request.goal, Goal::Up) {
             self.observe_etcd(&mut facts, request).await?;
             let replaced =
                 request.replace.iter().filter_map(|name| lab.nodes.get(name)).map(|node| facts.node_name(node));

@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use plan::{Effect, Fault, Note, Plan};
@@ -7,7 +8,7 @@ use provision::vm::{Capacity, PowerGoal};
 use serde::Serialize;
 use topology::{Lab, Name, Role};
 
-use crate::Action;
+use crate::{Action, Backup, BackupTarget};
 use crate::action::ids;
 use crate::run::Setting;
 
@@ -27,12 +28,14 @@ pub struct Request {
     pub replace: BTreeSet<Name>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default)]
 pub enum Goal {
     #[default]
     Up,
     Down,
     Power(PowerGoal),
+    Backup(BackupTarget),
+    Restore(Arc<Backup>),
 }
 
 /// A plan, with all that is shown beside it and all that is needed to run it.
@@ -70,6 +73,14 @@ pub enum Backend {
 }
 
 impl Request {
+    /// The one to restore.
+    pub(crate) fn backup(&self) -> Option<&Arc<Backup>> {
+        match &self.goal {
+            Goal::Restore(backup) => Some(backup),
+            _ => None,
+        }
+    }
+
     /// Whether it names only what the lab has.
     pub fn check(&self, lab: &Lab) -> Result<()> {
         for node in &self.replace {

@@ -50,7 +50,8 @@ impl Session {
         let proposal = match &request.goal {
             Goal::Down => planner::down(&self.lab, &facts, request)?,
             Goal::Power(goal) => planner::power(&self.lab, &facts, goal)?,
-            Goal::Up => {
+            Goal::Backup(target) => planner::backup(&self.lab, self.distribution, &facts, target)?,
+            Goal::Up | Goal::Restore(_) => {
                 if let Some(proposal) = planner::wake(&self.lab, &facts, request)? {
                     return Ok((facts, proposal));
                 }
@@ -60,8 +61,12 @@ impl Session {
                     (None, Fact::Unknown(why)) => Fact::Unknown(why.clone()),
                     (None, _) => Fact::Absent,
                 };
-                let apps = addons::observe(&self.lab, &self.workspace, cluster).await?;
-                let apps = addons::plan(&self.lab, &apps, request.destroy_data)?;
+                let apps = if request.backup().is_some() {
+                    // They come back with etcd.
+                    plan::Draft::default()
+                } else {
+                    addons::plan(&self.lab, &addons::observe(&self.lab, &self.workspace, cluster).await?, request.destroy_data)?
+                };
                 planner::up(&self.lab, self.distribution, &facts, apps, request)?
             }
         };

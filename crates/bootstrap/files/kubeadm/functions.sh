@@ -32,6 +32,15 @@ running() {
     k8s_ctr tasks list | awk '$3 == "RUNNING" { print $1 }' | grep -xF "${matching:-none}" || true
 }
 
+kill_containers() {
+    deadline=$(($(date +%s) + 20))
+    while pids=$(k8s_ctr tasks list | awk '$3 == "RUNNING" { print $2 }') && [ -n "$pids" ]; do
+        [ "$(date +%s)" -lt $deadline ] || fail "some containers do not stop; reboot the host, then run this again"
+        for pid in $pids; do kill -s KILL "$pid" 2>/dev/null || true; done
+        sleep 0.1
+    done
+}
+
 # The running container of a static pod, such as etcd.
 component() { running "labels.\"io.kubernetes.pod.name\"==$1-$node,labels.\"io.cri-containerd.kind\"==container"; }
 

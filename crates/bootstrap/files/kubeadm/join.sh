@@ -6,7 +6,7 @@ write_private /run/homelab/discovery "$discovery"
 # What an interrupted join left. A control plane has been taken out of etcd by now, so its copy of the data is stale.
 if [ -e "$pki/ca.crt" ] || [ -e /etc/kubernetes/bootstrap-kubelet.conf ]; then
     systemctl stop kubelet.service
-    for task in $(k8s_ctr tasks list -q); do k8s_ctr tasks delete --force "$task" >/dev/null 2>&1 || true; done
+    kill_containers
     rm -rf /etc/kubernetes/*.conf "$pki" "$manifests" /var/lib/kubelet/pki /var/lib/etcd/member
 fi
 

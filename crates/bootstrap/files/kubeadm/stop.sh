@@ -11,15 +11,7 @@ for task in $(running "$users"); do k8s_ctr tasks kill "$task" 2>/dev/null || tr
 deadline=$(($(date +%s) + 10))
 while [ -n "$(running "$users")" ] && [ "$(date +%s)" -lt $deadline ]; do sleep 0.2; done
 
-tasks=$(k8s_ctr tasks list -q)
-for task in $tasks; do k8s_ctr tasks delete --force "$task" >/dev/null 2>&1 & done
-wait
-deadline=$(($(date +%s) + 20))
-while [ -n "$(k8s_ctr tasks list -q)" ]; do
-    [ "$(date +%s)" -lt $deadline ] || fail "some containers do not stop; reboot the host, then run this again"
-    sleep 0.2
-done
-
+kill_containers
 delete_pod_namespaces /var/lib/containerd
 
 systemctl -q disable --now containerd.service

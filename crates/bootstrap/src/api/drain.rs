@@ -3,8 +3,9 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{
-    Api, ApiResource, DeleteParams, DynamicObject, EvictParams, GroupVersionKind, ListParams, Patch, PatchParams,
+    Api, ApiResource, DeleteParams, DynamicObject, EvictParams, GroupVersionKind, ListParams, Patch, PatchParams, PostParams,
 };
 use kube::{Client, ResourceExt};
 use plan::{Context, Poll};
@@ -13,7 +14,7 @@ use serde_json::json;
 use topology::Name;
 
 use super::node::CORDONED_BY_US;
-use super::{NodeFacts, patiently, unless_gone};
+use super::{NodeFacts, SYSTEM, patiently, unless_gone};
 
 const RETRY_AFTER: Duration = Duration::from_millis(400);
 
@@ -35,6 +36,7 @@ pub async fn drain(client: &Client, name: &Name, departure: Departure, context: 
     let alive = NodeFacts::from(node.clone()).ready.is_ok();
     if alive && !alone {
         patiently(context, || await_replicas(client)).await?;
+        protect_dns(client).await?;
     }
     // A node that the user cordoned stays cordoned afterwards.
     if !is_cordoned(&node) {
@@ -107,6 +109,22 @@ async fn evict(client: &Client, pod: &Pod, alone: bool) -> Result<(), String> {
         kube::Error::Api(status) => format!("{}: {}", full_name(pod), status.message),
         error => format!("{}: {error}", full_name(pod)),
     })
+}
+
+/// Both DNS pods start on the first node. Without a budget, draining it would stop both at once.
+async fn protect_dns(client: &Client) -> Result<()> {
+    let (budgets, name) = (Api::<PodDisruptionBudget>::namespaced(client.clone(), SYSTEM), "homelab-dns");
+    let covers_dns = |budget: &PodDisruptionBudget| json!(budget.spec)["selector"]["matchLabels"]["k8s-app"] == "kube-dns";
+    // A pod with two budgets cannot be evicted at all.
+    if !budgets.list(&ListParams::default()).await?.iter().any(covers_dns) {
+        let spec = json!({
+            "selector": {"matchLabels": {"k8s-app": "kube-dns"}},
+            "maxUnavailable": 1,
+            "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        });
+        budgets.create(&PostParams::default(), &serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec}))?).await?;
+    }
+    Ok(())
 }
 
 /// Longhorn rebuilds a volume's copies after a node was away. Taking the next one away before that risks the last.

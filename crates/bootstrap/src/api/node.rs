@@ -41,6 +41,8 @@ pub struct NodeFacts {
     /// `Err` says why not.
     pub ready: Result<(), String>,
     pub kubelet_version: String,
+    /// The boot that its last report is from.
+    pub boot_id: Option<String>,
     pub cordoned_by_us: bool,
     node: Node,
 }
@@ -92,6 +94,7 @@ impl From<Node> for NodeFacts {
             registration: Registration::of(&node),
             ready,
             kubelet_version: info.map(|info| info.kubelet_version.clone()).unwrap_or_default(),
+            boot_id: info.map(|info| info.boot_id.clone()).filter(|id| !id.is_empty()),
             cordoned_by_us: node.annotations().contains_key(CORDONED_BY_US),
             node,
         }

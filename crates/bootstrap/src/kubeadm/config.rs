@@ -27,9 +27,11 @@ fn component_args(blueprint: &Blueprint) -> [(&'static str, Args); 3] {
     let alone = blueprint.vip.is_none().then_some(("leader-elect", "false"));
     // Routes are in place before a node joins, so we choose its range.
     let our_ranges = (blueprint.lab.cluster.cni == Cni::Routed).then_some(("allocate-node-cidrs", "false"));
+    // At its default rate of requests, it takes seconds to start its controllers.
+    let (rate, burst) = (Some(("kube-api-qps", "100")), Some(("kube-api-burst", "200")));
     [
         ("api_server_args", with(&[Some(("encryption-provider-config", ENCRYPTION_FILE))], &users.api_server_args)),
-        ("controller_manager_args", with(&[alone, our_ranges], &users.controller_manager_args)),
+        ("controller_manager_args", with(&[alone, our_ranges, rate, burst], &users.controller_manager_args)),
         ("scheduler_args", with(&[alone], &users.scheduler_args)),
     ]
 }

@@ -1,4 +1,5 @@
 mod apply;
+mod backup;
 mod init;
 mod look;
 mod power;
@@ -8,6 +9,7 @@ mod up;
 use std::process::ExitCode;
 
 use anyhow::Result;
+pub use backup::{BackupArgs, RestoreArgs};
 use clap::CommandFactory;
 pub use power::{PowerArgs, SnapshotCommand};
 pub use render::RenderArgs;
@@ -27,6 +29,8 @@ pub async fn run(command: Command) -> Result<ExitCode> {
         Command::Stop(args) => power::stop(args).await?,
         Command::Start(args) => power::start(args).await?,
         Command::Snapshot(command) => power::snapshot(command).await?,
+        Command::Backup(args) => backup::backup(args).await?,
+        Command::Restore(args) => backup::restore(args).await?,
         Command::Init { name, topology } => init::init(&name, topology.into())?,
         Command::Validate(lab) => look::validate(lab.lab.as_deref())?,
         Command::List { json } => look::list(json)?,

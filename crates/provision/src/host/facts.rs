@@ -30,6 +30,7 @@ pub struct Facts {
     pub memory_mib: u64,
     pub free_mib: u64,
     pub machine_id: String,
+    pub boot_id: String,
     pub systemd: bool,
     /// `None` where the memory controller is off.
     pub cgroups: Option<Cgroups>,
@@ -91,6 +92,7 @@ impl Facts {
             "memory_kib" => self.memory_mib = number::<u64>(key, value)? >> 10,
             "free_kib" => self.free_mib = number::<u64>(key, value)? >> 10,
             "machine_id" => self.machine_id = value.into(),
+            "boot_id" => self.boot_id = value.into(),
             "systemd" => self.systemd = true,
             "cgroups" => self.cgroups = Some(if value == "2" { Cgroups::V2 } else { Cgroups::V1 }),
             "interface" => {

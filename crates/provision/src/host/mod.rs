@@ -42,6 +42,18 @@ pub async fn clean(host: &Connection, folders: &[&str]) -> Result<()> {
     host.run(Script::new("remove the lab's files", body).with_lines("folders", folders)).await.map(drop)
 }
 
+/// Moves a file from the host to this machine.
+pub async fn take_file(host: &Connection, path: &str, into: std::fs::File) -> Result<()> {
+    host.run_into(Script::new(format!("fetch {path}"), r#"cat "$path" && rm "$path""#).with("path", path), into).await
+}
+
+/// Only root can read it there.
+pub async fn put_file(host: &Connection, path: &str, content: artifacts::Content, context: &plan::Context) -> Result<()> {
+    let entry = Entry { path: path.trim_start_matches('/').to_owned(), mode: 0o600, content };
+    let script = Script::new(format!("send {path}"), "tar -xm --no-same-owner -f -");
+    host.feed(script, tar_stream(vec![entry], context)).await.map(drop)
+}
+
 pub async fn delete_volumes(host: &Connection) -> Result<()> {
     let body = concat!(include_str!("../../scripts/remove-folder.sh"), r#"remove_folder "$volumes""#);
     host.run(Script::new("delete the local volumes", body).with("volumes", VOLUME_FOLDER)).await.map(drop)

@@ -1,3 +1,5 @@
+use std::fs::File;
+use std::io::Write;
 use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -97,8 +99,17 @@ impl Connection {
 
     /// The same, with `input` as the script's standard input.
     pub async fn feed(&self, script: Script, input: impl Stream<Item = Result<Bytes>> + Send) -> Result<String> {
+        self.converse(script, input, None).await
+    }
+
+    /// The same, with the standard output going to a file, however long it is.
+    pub async fn run_into(&self, script: Script, file: File) -> Result<()> {
+        self.converse(script, stream::empty(), Some(file)).await.map(drop)
+    }
+
+    async fn converse(&self, script: Script, input: impl Stream<Item = Result<Bytes>> + Send, file: Option<File>) -> Result<String> {
         let failed = || format!("could not {} on {}", script.purpose, self.destination.host);
-        let output = self.exchange(&script, input).await.with_context(failed)?;
+        let output = self.exchange(&script, input, file).await.with_context(failed)?;
         let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
         tracing::debug!(host = self.destination.host, status = output.status, "{}\n{stderr}", script.purpose);
 
@@ -116,7 +127,7 @@ impl Connection {
         }
     }
 
-    async fn exchange(&self, script: &Script, input: impl Stream<Item = Result<Bytes>> + Send) -> Result<Output> {
+    async fn exchange(&self, script: &Script, input: impl Stream<Item = Result<Bytes>> + Send, file: Option<File>) -> Result<Output> {
         let text = script.text()?;
         let _session = self.sessions.acquire().await?;
         let (mut reader, writer) = self.session.channel_open_session().await?.split();
@@ -136,14 +147,14 @@ impl Connection {
         };
         let output = tokio::select! {
             unreadable_input = send => unreadable_input,
-            output = collect(&mut reader) => output,
+            output = collect(&mut reader, file) => output,
         };
         let _ = writer.close().await;
         output
     }
 }
 
-async fn collect(reader: &mut ChannelReadHalf) -> Result<Output> {
+async fn collect(reader: &mut ChannelReadHalf, mut file: Option<File>) -> Result<Output> {
     let mut output = Output::default();
     while let Some(message) = reader.wait().await {
         match message {
@@ -153,6 +164,12 @@ async fn collect(reader: &mut ChannelReadHalf) -> Result<Output> {
             ChannelMsg::ExitSignal { signal_name, .. } => bail!("killed by signal {signal_name:?}"),
             ChannelMsg::Failure => bail!("the SSH server refused to run a command"),
             _ => {}
+        }
+        let mark = START_OF_OUTPUT.as_bytes();
+        if let Some(file) = &mut file
+            && let Some(start) = output.stdout.windows(mark.len()).position(|window| window == mark)
+        {
+            file.write_all(&output.stdout.split_off(start + mark.len()))?;
         }
         if output.stdout.len() + output.stderr.len() > OUTPUT_LIMIT {
             bail!("it printed more than {} MiB", OUTPUT_LIMIT >> 20);

@@ -29,6 +29,7 @@ impl Planner<'_> {
         let mut arrived = Vec::new();
         for seat in &self.roster.seats {
             let is_founder = scope == Scope::Found && seat.name == self.anchor.name;
+            let is_rebuilt = seat.state == State::Replaced && scope == Scope::Change;
             match seat.state {
                 State::Unknown(_) => continue,
                 State::Member { .. } => self.register(seat, Vec::new()),
@@ -37,13 +38,13 @@ impl Planner<'_> {
                     self.hold_back(seat);
                     continue;
                 }
-                _ if seat.is_control_plane() || seat.state == State::Replaced => self.join_one(seat, turn),
-                _ => self.join_one(seat, &mut upgraded.clone()),
+                _ if seat.is_control_plane() || is_rebuilt => self.join_one(seat, scope, turn),
+                _ => self.join_one(seat, scope, &mut upgraded.clone()),
             }
             if !seat.is_member() || scope == Scope::Found {
                 self.await_working(seat);
                 arrived.push(ids::ready(seat.name));
-                if seat.state == State::Replaced {
+                if is_rebuilt {
                     turn.push(ids::ready(seat.name));
                 }
             }
@@ -64,9 +65,9 @@ impl Planner<'_> {
         }
     }
 
-    fn join_one(&mut self, seat: &Seat, turn: &mut Vec<StepId>) {
+    fn join_one(&mut self, seat: &Seat, scope: Scope, turn: &mut Vec<StepId>) {
         let prepared = self.preparation_of(seat);
-        self.clear_the_way(seat, turn);
+        self.clear_the_way(seat, scope, turn);
         self.register(seat, turn.clone());
         // Its pods must be reachable from the first one on.
         let members = self.roster.seats.iter().filter(|seat| seat.is_member());
@@ -104,7 +105,9 @@ impl Planner<'_> {
         if self.lab.cluster.cni == Cni::None {
             return;
         }
-        let (name, work) = (seat.name, Api::AwaitNode { node: seat.member.name.clone(), restarted: false });
+        // A restored Node says what was true when the backup was taken.
+        let restarted = self.request.backup().is_some() && seat.name == self.anchor.name;
+        let (name, work) = (seat.name, Api::AwaitNode { node: seat.member.name.clone(), restarted });
         let ready = self.on_api(ids::ready(name), name, Effect::Create, "wait until the node is Ready", work);
         self.add(ready.after([ids::join(name), ids::register(name), ids::finish_init()]));
         let summary = "check that the node reaches cluster DNS through its Service";

@@ -5,11 +5,11 @@ use std::net::Ipv4Addr;
 
 use bootstrap::api::Departure;
 use bootstrap::{Membership, network};
-use plan::{Effect, Note, StepId};
+use plan::{Effect, Note, Step, StepId};
 use provision::vm;
 use topology::{Name, Role};
 
-use super::Planner;
+use super::{Planner, Scope};
 use super::roster::{Seat, State};
 use crate::action::{Api, OnHost, Work, ids};
 use crate::hosts::Reach;
@@ -51,7 +51,7 @@ impl Planner<'_> {
         let is_known = self.facts.node(&seat.member.name).is_some() || membership.is_some();
         match seat.state {
             State::Outside => is_known,
-            State::Replaced => is_known && seat.host.is_some_and(|host| host.mark.is_none()) && seat.size.is_none(),
+            State::Replaced => is_known && self.request.backup().is_none() && seat.host.is_some_and(|host| host.mark.is_none()) && seat.size.is_none(),
             State::Unknown(_) | State::Founding | State::Member { .. } => false,
         }
     }
@@ -86,9 +86,12 @@ impl Planner<'_> {
     }
 
     /// Removes what is left of a node's earlier life, before it joins.
-    pub(super) fn clear_the_way(&mut self, seat: &Seat, turn: &mut Vec<StepId>) {
+    pub(super) fn clear_the_way(&mut self, seat: &Seat, scope: Scope, turn: &mut Vec<StepId>) {
         let leaver = self.leaver(seat.name, &seat.member.name, &seat.reach);
-        if self.is_dead_member(seat) {
+        if scope == Scope::Found && (seat.state == State::Replaced || self.request.backup().is_some()) {
+            turn.push(ids::finish_init());
+            self.delete_node(&leaver, turn);
+        } else if self.is_dead_member(seat) {
             let was_joining = seat.host.is_some_and(|host| host.membership == Some(Membership::Joining));
             if seat.host.is_none_or(|host| host.mark.is_none()) && !was_joining {
                 self.notes
@@ -109,12 +112,7 @@ impl Planner<'_> {
     fn take_out(&mut self, leaver: &Leaver, turn: &mut Vec<StepId>) {
         let Leaver { name, node, reach, .. } = leaver;
         let in_cluster = self.facts.local_data.get(node).cloned().unwrap_or_default();
-        // Deleting a Node or a claim by hand does not make the files on a VM worthless.
-        let volumes = self.facts.host(reach).filter(|_| reach.ssh().is_none()).map(|host| &host.facts.volumes);
-        let on_disk = volumes.into_iter().flatten().map(|folder| format!("volume folder {folder}"));
-        let unseen = self.facts.hosts.get(reach).is_some_and(Result::is_err) && reach.ssh().is_none();
-        let unseen = unseen.then(|| "whatever is on its disk, which could not be looked at".to_owned());
-        let loses: BTreeSet<_> = in_cluster.iter().cloned().chain(on_disk).chain(unseen).collect();
+        let loses: BTreeSet<_> = in_cluster.iter().cloned().chain(self.data_on_disk(reach)).collect();
 
         if self.facts.node(node).is_some() {
             let work = Api::Drain { node: node.clone(), departure: Departure::Removal, may_lose: in_cluster };
@@ -122,29 +120,37 @@ impl Planner<'_> {
         }
         self.leave_etcd(leaver, turn);
         let mut last = vm::ids::remove(name);
-        match reach {
-            Reach::Vm(_) => self.then_added(turn, &last),
-            Reach::Ssh(_) if leaver.is_ours => {
-                last = ids::reset(name);
-                let summary = "stop Kubernetes and remove its files; volume folders stay on the host";
-                self.then(
-                    turn,
-                    self.step(last.clone(), name, Effect::Disrupt, summary, Work::Host(reach.clone(), OnHost::Reset)),
-                );
-            }
-            Reach::Ssh(_) => {
-                last = ids::delete_node(name);
-                if let Some(Err(why)) = self.facts.hosts.get(reach) {
-                    self.notes.push(Note::Warning(format!(
-                        "{name} leaves the cluster, but its host cannot be reset ({why}); reinstall it before it runs again"
-                    )));
-                }
+        if self.steps.contains_key(&last) {
+            self.then_added(turn, &last);
+        } else if leaver.is_ours {
+            last = ids::reset(name);
+            self.then(turn, self.reset(name, reach));
+        } else {
+            last = ids::delete_node(name);
+            if let Some(Err(why)) = self.facts.hosts.get(reach) {
+                self.notes.push(Note::Warning(format!(
+                    "{name} leaves the cluster, but its host cannot be reset ({why}); reinstall it before it runs again"
+                )));
             }
         }
         self.delete_node(leaver, turn);
         if let Some(step) = self.steps.remove(&last) {
             self.add(step.losing(loses));
         }
+    }
+
+    /// What goes with a VM's disk. Deleting a Node or a claim by hand does not make those files worthless.
+    pub(super) fn data_on_disk(&self, reach: &Reach) -> Vec<String> {
+        match self.facts.hosts.get(reach).filter(|_| reach.ssh().is_none()) {
+            Some(Ok(host)) => host.facts.volumes.iter().map(|folder| format!("volume folder {folder}")).collect(),
+            Some(Err(_)) => vec!["whatever is on its disk, which could not be looked at".to_owned()],
+            None => Vec::new(),
+        }
+    }
+
+    pub(super) fn reset(&self, name: &Name, reach: &Reach) -> Step<Work> {
+        let summary = "stop Kubernetes and remove its files; volume folders stay on the host";
+        self.step(ids::reset(name), name, Effect::Disrupt, summary, Work::Host(reach.clone(), OnHost::Reset))
     }
 
     fn forget(&mut self, leaver: &Leaver, turn: &mut Vec<StepId>) {

@@ -3,6 +3,7 @@
 //! A step may name a need that is not in the plan. That work is done already, and the edge is dropped.
 
 mod apps;
+mod backup;
 mod down;
 mod join;
 mod leave;
@@ -20,6 +21,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use bootstrap::{Blueprint, Distribution, Peer, kubeconfig, pki};
+pub use backup::backup;
 pub use down::down;
 use plan::{Change, Draft, Effect, Fact, Fault, Note, Plan, Step, StepId};
 pub use power::{power, wake};
@@ -71,9 +73,12 @@ pub fn up(
     apps: Draft<addons::Action>,
     request: &Request,
 ) -> Result<Proposal> {
+    if let Some(backup) = request.backup() {
+        backup::check_restore(lab, backup, request)?;
+    }
     let roster = Roster::new(lab, facts, request)?;
     refuse::check(lab, distribution, facts, &roster)?;
-    let (scope, anchor) = scope(facts, &roster)?;
+    let (scope, anchor) = scope(facts, &roster, request)?;
     let blueprint = blueprint(lab, facts, &roster, anchor);
     let mut planner = Planner {
         lab,
@@ -101,7 +106,8 @@ pub fn up(
     let server =
         facts.cluster.present().map_or_else(|| kubeconfig::server_at(&anchor.endpoint()), |c| c.server.clone());
     let addresses = roster.layout.iter().flat_map(|layout| layout.addresses.clone());
-    let setting = Setting::new(facts, addresses, Some((blueprint.clone(), server)));
+    let mut setting = Setting::new(facts, addresses, Some((blueprint.clone(), server)));
+    setting.backup = request.backup().cloned();
     let mut proposal = propose(lab, facts, steps, notes, setting, &request.only)?;
     proposal.nodes = roster.seats.iter().map(Seat::row).collect();
     Ok(proposal)
@@ -128,9 +134,12 @@ fn propose(
     })
 }
 
-fn scope<'a>(facts: &Facts, roster: &'a Roster<'a>) -> Result<(Scope, &'a Seat<'a>)> {
+fn scope<'a>(facts: &Facts, roster: &'a Roster<'a>, request: &Request) -> Result<(Scope, &'a Seat<'a>)> {
     let Some(first) = roster.control_planes().next() else { bail!("the lab has no control plane") };
     let any_unknown = facts.hosts.values().any(Result::is_err);
+    if request.backup().is_some() {
+        return Ok((if any_unknown { Scope::Wait } else { Scope::Found }, first));
+    }
     if let Some(founder) = roster.control_planes().find(|seat| seat.state == State::Founding) {
         return Ok((Scope::Found, founder));
     }
@@ -187,11 +196,13 @@ impl Planner<'_> {
             self.prepare(seat, scope)?;
         }
         if scope == Scope::Found {
+            self.clear_for_founding();
             self.found();
         }
         let mut turn = vec![ids::finish_init()];
         let (first, last) = self.departures();
         self.leave(first, &mut turn);
+        self.back_up_before_upgrade(&mut turn);
         self.roll(|seat| seat.is_control_plane(), &mut turn)?;
         self.proxy(scope, &mut turn);
         self.join(scope, &mut turn);
@@ -218,13 +229,13 @@ impl Planner<'_> {
             }
             let waits_for_facts = matches!(scope, Scope::Wait | Scope::Repair) || self.is_holding();
             let is_replacement = replaced.iter().any(|name| step.target == name.as_str());
-            if !(waits_for_facts && step.effect == Effect::Disrupt || waits_for_facts && is_replacement) {
+            if !(waits_for_facts && (step.effect == Effect::Disrupt || is_replacement)) {
                 let snapshots = hypervisor.snapshots_lost_by(&step.id);
                 self.add(step.map(Work::Vm).losing(snapshots).after([ids::credentials()]));
             }
         }
 
-        for (seat, _) in self.roster.unknown() {
+        for (seat, _) in self.roster.unknown().filter(|(seat, _)| seat.size.is_some()) {
             let work = Work::Host(seat.reach.clone(), OnHost::AwaitSsh);
             let step = self.step(ids::wake(seat.name), seat.name, Effect::Update, "wait for the VM to answer", work);
             self.add(step.after([vm::ids::start(seat.name), vm::ids::resize(seat.name)]));
@@ -233,7 +244,7 @@ impl Planner<'_> {
     }
 
     fn credentials(&mut self, scope: Scope) {
-        let lab_id = ownership::marked_id(self.facts).cloned();
+        let lab_id = ownership::marked_id(self.facts).filter(|_| self.request.backup().is_none()).cloned();
         let save = |effect, summary| {
             Step::new(ids::credentials(), "lab", effect, summary, Work::Local(Local::SaveCredentials { lab_id }))
         };
@@ -247,7 +258,8 @@ impl Planner<'_> {
                 let change = Change::new("lab file", keys.owner.file.display(), self.lab.path.display());
                 self.add(save(Effect::Update, "adopt the lab's keys").changing([change]));
             }
-            Keys::None | Keys::Stored(_) => {}
+            Keys::Restored(_) if scope == Scope::Found => self.add(save(Effect::Update, "store the backup's keys")),
+            Keys::None | Keys::Stored(_) | Keys::Restored(_) => {}
         }
         if scope == Scope::Wait {
             return;

@@ -57,8 +57,11 @@ impl Planner<'_> {
         let fitted = self.fit(seat, reboots).map(|step| self.then(&mut own, step)).is_some();
 
         let facts = self.facts.node(&seat.member.name);
-        let restarted = restarts_kubelet || fitted;
-        let is_down = facts.is_some_and(|node| node.ready.is_err()) && self.lab.cluster.cni != Cni::None;
+        // After a power cut, the Node still says what was true before it.
+        let reported_boot = facts.and_then(|node| node.boot_id.as_ref());
+        let is_stale = reported_boot.zip(seat.host).is_some_and(|(reported, host)| *reported != host.facts.boot_id);
+        let restarted = restarts_kubelet || fitted || is_stale;
+        let is_down = (is_stale || facts.is_some_and(|node| node.ready.is_err())) && self.lab.cluster.cni != Cni::None;
         if is_down || (disturbs || fitted) && facts.is_some_and(|node| node.ready.is_ok()) {
             let work = Api::AwaitNode { node: node(), restarted };
             self.then(
@@ -87,6 +90,15 @@ impl Planner<'_> {
         if !moves.is_empty() && self.lab.cluster.cni != Cni::None && !self.steps.contains_key(&ids::dns()) {
             let step = self.on_api(ids::dns(), "cluster", Effect::Update, "wait for cluster DNS", Api::AwaitDns);
             self.add(step.after(moves).after(turn.to_vec()));
+        }
+    }
+
+    /// Once a control plane is upgraded, the backup from before it is the one to keep.
+    pub(super) fn back_up_before_upgrade(&mut self, turn: &mut Vec<StepId>) {
+        let mut members = self.roster.control_planes().filter(|seat| seat.is_member()).peekable();
+        if members.peek().is_some() && members.all(|seat| self.upgrade(seat).is_some()) && !self.is_holding() {
+            let backup = super::backup::take(self.distribution, self.facts, &crate::BackupTarget::default());
+            backup.into_iter().for_each(|step| self.then(turn, step.after([ids::credentials()])));
         }
     }
 

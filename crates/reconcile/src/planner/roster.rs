@@ -40,7 +40,7 @@ pub enum State<'a> {
         version: Version,
         settings: &'a Settings,
     },
-    /// The user asked for it to be rebuilt.
+    /// It is to be wiped first: on request, for a restore, or because a reset was cut short.
     Replaced,
 }
 
@@ -97,13 +97,14 @@ impl<'a> Roster<'a> {
         let vip = lab.cluster.vip.or(layout.as_ref().map(|layout| layout.vip)).filter(|_| is_ha);
         let remembered =
             facts.reached().find_map(|(_, host)| Some(host.mark.as_ref()?.place.schedulable_control_plane));
+        let remembered = request.backup().map(|backup| backup.contents.schedulable_control_plane).or(remembered);
         let has_workers = lab.nodes.values().any(|node| node.role == Role::Worker);
         // With no worker left, pods would have nowhere to run.
         let schedulable_control_plane = remembered.unwrap_or(false) || !has_workers;
         let schedulable = lab.cluster.schedulable_control_plane.unwrap_or(schedulable_control_plane);
 
         let names: BTreeMap<_, _> = lab.nodes.values().map(|node| (&node.name, facts.node_name(node))).collect();
-        let ranges = pod_ranges(lab, facts, names.values())?;
+        let ranges = pod_ranges(lab, facts, request, names.values())?;
         let mut seats = Vec::new();
         for node in lab.nodes.values() {
             let (reach, name) = (Reach::of(node), names[&node.name].clone());
@@ -123,7 +124,11 @@ impl<'a> Roster<'a> {
                 Machine::Vm { size, .. } => Some(size),
                 Machine::Ssh { .. } => None,
             };
-            let state = state(facts, &reach, &member.name, request.replace.contains(&node.name));
+            let state = match state(facts, &reach, &member.name, request.replace.contains(&node.name)) {
+                unknown @ State::Unknown(_) => unknown,
+                _ if request.backup().is_some() && host.is_some() => State::Replaced,
+                state => state,
+            };
             seats.push(Seat { name: &node.name, reach, member, size, host, state });
         }
         seats.sort_by_key(|seat| (seat.member.role, !seat.member.etcd));
@@ -150,6 +155,7 @@ fn state<'a>(facts: &'a Facts, reach: &Reach, node: &Name, replace: bool) -> Sta
         Some(Ok(host)) if !replace => match &host.membership {
             None | Some(Membership::Joining) => State::Outside,
             Some(Membership::Founding) => State::Founding,
+            Some(Membership::Leaving) => State::Replaced,
             // A worker whose Node was deleted has to join again. A control plane's Node is only made anew.
             Some(Membership::Member { .. })
                 if host.has_role(Role::Worker) && facts.cluster.present().is_some() && facts.node(node).is_none() =>
@@ -190,13 +196,17 @@ fn address(
 }
 
 /// What a mark or a Node remembers wins. Other ranges follow from the nodes' names.
-fn pod_ranges<'a>(lab: &Lab, facts: &Facts, names: impl Iterator<Item = &'a Name>) -> Result<BTreeMap<Name, Ipv4Net>> {
+fn pod_ranges<'a>(lab: &Lab, facts: &Facts, request: &Request, names: impl Iterator<Item = &'a Name>) -> Result<BTreeMap<Name, Ipv4Net>> {
     let cidr = lab.cluster.pod_cidr;
     let (start, shift) = (cidr.network().to_bits(), 32 - POD_RANGE_PREFIX);
     let marked = facts.reached().filter_map(|(_, host)| host.mark.as_ref()).map(|m| (&m.place.node, m.place.pod_range));
     let nodes = facts.cluster.present().into_iter().flat_map(|cluster| &cluster.api.nodes);
     let registered = nodes.filter_map(|(name, node)| Some((name, node.registration.as_ref()?.pod_range?)));
-    let taken = marked.chain(registered).filter(|(_, range)| cidr.contains(range));
+    let taken: Vec<_> = match request.backup() {
+        Some(backup) => backup.contents.pod_ranges.iter().map(|(name, range)| (name, *range)).collect(),
+        None => marked.chain(registered).collect(),
+    };
+    let taken = taken.into_iter().filter(|(_, range)| cidr.contains(range));
     let taken = taken.map(|(name, range)| (name.clone(), (range.network().to_bits() - start) >> shift)).collect();
 
     let slots = topology::assign_slots(names, &taken, 1 << POD_RANGE_PREFIX.saturating_sub(cidr.prefix_len()));

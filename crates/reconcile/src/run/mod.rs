@@ -1,5 +1,6 @@
 //! Carries out the steps of one plan.
 
+mod backup;
 mod local;
 mod node;
 
@@ -11,7 +12,7 @@ use std::time::Duration;
 use addons::Phase;
 use anyhow::{Context as _, Result, bail};
 use bootstrap::api::{self, Departure};
-use bootstrap::{Blueprint, Credentials};
+use bootstrap::{Blueprint, Credentials, Membership};
 use plan::{Context, Fault, Poll, wait_until};
 use provision::ssh::{self, Connection};
 use provision::{host, vm};
@@ -21,7 +22,7 @@ use topology::{Name, Owner};
 use crate::action::{Api, OnHost, Work};
 use crate::facts::Facts;
 use crate::hosts::{PATIENCE, Reach};
-use crate::{Action, Session};
+use crate::{Action, Backup, Session};
 
 /// A booting VM drops what it is sent, so it is better to knock again than to wait for an answer.
 const KNOCK: Duration = Duration::from_secs(1);
@@ -36,9 +37,14 @@ pub struct Setting {
     vm_addresses: BTreeMap<Name, Ipv4Addr>,
     /// The cluster and the URL of its API. `None` in a teardown.
     cluster: Option<(Blueprint, String)>,
+    pub(crate) backup: Option<Arc<Backup>>,
 }
 
 impl Setting {
+    pub(crate) fn cluster(&self) -> Result<&(Blueprint, String)> {
+        self.cluster.as_ref().context("the plan has no cluster")
+    }
+
     pub(crate) fn new(
         facts: &Facts,
         placed: impl IntoIterator<Item = (Name, Ipv4Addr)>,
@@ -51,6 +57,7 @@ impl Setting {
             marked_owner: facts.hypervisor.iter().flat_map(|facts| facts.owners()).next().cloned(),
             vm_addresses: existing.chain(placed).collect(),
             cluster,
+            backup: None,
         }
     }
 }
@@ -134,7 +141,11 @@ impl Run {
             }
             OnHost::CheckQuorumWithout { node } => distribution.check_quorum_without(&host, &node).await,
             OnHost::RemoveFromEtcd { node, address } => distribution.remove_from_etcd(&host, &node, address).await,
-            OnHost::Reset => distribution.reset(&host).await,
+            OnHost::Reset => {
+                host::write_record(&host, &Membership::Leaving).await?;
+                distribution.reset(&host).await
+            }
+            OnHost::Backup(order) => self.take_backup(&host, *order, context).await,
             OnHost::DeleteVolumes => host::delete_volumes(&host).await,
         }
     }
@@ -144,7 +155,7 @@ impl Run {
     }
 
     fn blueprint(&self) -> Result<&Blueprint> {
-        Ok(&self.setting.cluster.as_ref().context("the plan has no cluster")?.0)
+        Ok(&self.setting.cluster()?.0)
     }
 
     fn owner(&self) -> Result<Owner> {
@@ -162,7 +173,7 @@ impl Run {
     }
 
     async fn way_in(&self) -> Result<&addons::Cluster> {
-        let (_, server) = self.setting.cluster.as_ref().context("the plan has no cluster")?;
+        let (_, server) = self.setting.cluster()?;
         let credentials = self.credentials()?;
         self.way_in.get_or_try_init(|| self.session.way_in(server, credentials)).await
     }

@@ -61,6 +61,7 @@ impl Run {
                 let images = try_join_all(wanted.map(|image| self.pull(image, member.arch, context))).await?;
                 distribution.import_images(site, &images).await
             }
+            OnNode::LoadBackup { .. } => self.load_backup(site).await,
             OnNode::Init => self.start_init(host.clone(), member.clone(), context).await,
             OnNode::FinishInit => {
                 if let Some(init) = context.input::<Founding>(&ids::init())?.0.lock().await.take() {
