@@ -18,6 +18,8 @@ concurrency:
 
 env:
   VERSION: v1.36.4
+  # What the upgrade starts from.
+  OLD_VERSION: v1.35.8
 
 defaults:
   run:
@@ -36,22 +38,25 @@ jobs:
         with:
           micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
           init-shell: none
-      - name: Download k3s and its images
+      - name: Download two releases of k3s, with their images
         run: |
-          mkdir "$RUNNER_TEMP/k3s" && cd "$RUNNER_TEMP/k3s"
-          for file in k3s k3s-airgap-images-amd64.tar.zst sha256sum-amd64.txt; do
-            curl -fsSLO --retry 3 "https://github.com/k3s-io/k3s/releases/download/$VERSION%2Bk3s1/$file"
+          for version in "$OLD_VERSION" "$VERSION"; do
+            mkdir "$RUNNER_TEMP/$version" && cd "$RUNNER_TEMP/$version"
+            for file in k3s k3s-airgap-images-amd64.tar.zst sha256sum-amd64.txt; do
+              curl -fsSLO --retry 3 "https://github.com/k3s-io/k3s/releases/download/$version%2Bk3s1/$file"
+            done
+            grep -E ' (k3s|k3s-airgap-images-amd64\.tar\.zst)$' sha256sum-amd64.txt >wanted
+            test "$(wc -l <wanted)" = 2
+            sha256sum -c wanted
+            chmod +x k3s
           done
-          grep -E ' (k3s|k3s-airgap-images-amd64\.tar\.zst)$' sha256sum-amd64.txt >wanted
-          test "$(wc -l <wanted)" = 2
-          sha256sum -c wanted
-          chmod +x k3s
       - name: Run the scenarios
         run: |
           # The rig's hosts share this kernel, and cannot load modules.
           sudo modprobe -a br_netfilter overlay vxlan ip_set xt_set nf_conntrack
           sudo env "PATH=$RUNNER_TEMP/bin:$PATH" "RUSTUP_HOME=$HOME/.rustup" "CARGO_HOME=$HOME/.cargo" \
-            "HOMELAB_TEST_K3S=$RUNNER_TEMP/k3s/k3s" tests/run slow life
+            "HOMELAB_TEST_K3S=$RUNNER_TEMP/$VERSION/k3s" "HOMELAB_TEST_OLD_K3S=$RUNNER_TEMP/$OLD_VERSION/k3s" \
+            tests/run slow life
 
   single-node:
     name: One ${{ matrix.distribution }} node on the runner

@@ -250,9 +250,10 @@ fn slow_a_backup_brings_secrets_back_onto_blank_hosts() {
     lab.append(&node(9, "worker"));
     lab.ok(&["up", "--yes"]);
     lab.kubectl(&["create", "secret", "generic", "diary", "--from-literal=text=canary"]);
-    lab.ok(&["backup", "--out", "backup.tar"]);
+    let backup = lab.sandbox().path().join("backup.tar").display().to_string();
+    lab.ok(&["backup", "--out", &backup]);
     lab.ok(&["down", "--yes"]);
-    lab.ok(&["restore", "backup.tar", "--yes", "--allow-destroy"]);
+    lab.ok(&["restore", &backup, "--yes", "--allow-destroy"]);
     assert_eq!(nodes(&lab), format!("h6={OLD} h9={OLD}"));
     assert_eq!(lab.kubectl(&["get", "secret", "diary", "-o", "go-template={{base64decode .data.text}}"]), "canary");
     lab.ok(&["down", "--yes"]);
