@@ -9,9 +9,9 @@ use std::sync::Arc;
 use crate::read::{Item, Place, Raw, Report, Source, Table};
 
 /// For all of a lab's files together.
-pub const MAX_BYTES: usize = 1024 * 1024;
+pub const MAX_BYTES: usize = 4 * 1024 * 1024;
 pub const MAX_FILES: usize = 256;
-pub const MAX_BLOCKS: usize = 5000;
+pub const MAX_BLOCKS: usize = 20_000;
 
 pub fn is_toml(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))

@@ -18,6 +18,7 @@ const SAFE_ETCD_3_5: Version = Version::new(3, 5, 26);
 pub fn check(lab: &Lab, distribution: &dyn Distribution, facts: &Facts, roster: &Roster) -> Result<()> {
     check_shape(lab, roster)?;
     check_versions(lab, facts, roster)?;
+    check_pool(lab, roster)?;
     let mut problems = between_seats(lab, roster);
     for seat in &roster.seats {
         problems
@@ -72,6 +73,20 @@ fn check_versions(lab: &Lab, facts: &Facts, roster: &Roster) -> Result<()> {
                     "v{wanted} brings etcd 3.6, which is safe only from {SAFE_ETCD_3_5}, not from {etcd}"
                 ))
                 .hint("upgrade to the newest v1.33 first")
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Loading the lab checks only the addresses that its file spells out.
+fn check_pool(lab: &Lab, roster: &Roster) -> Result<()> {
+    let nodes = roster.seats.iter().map(|seat| (seat.member.address, format!("the address of {}", seat.name)));
+    for (address, what) in nodes.chain(roster.vip.map(|vip| (vip, "the cluster's vip".to_owned()))) {
+        if let Some(range) = lab.apps.pool.iter().find(|range| range.overlaps(address)) {
+            bail!(
+                Fault::new(format!("MetalLB's pool {range} holds {address}, which is {what}"))
+                    .hint("set `pool` in [addon.metallb] to addresses that nothing else uses")
             );
         }
     }

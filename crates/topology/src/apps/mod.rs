@@ -23,6 +23,7 @@ mod yaml;
 
 pub use model::*;
 pub use object::{Identity, patch};
+pub use pool::AddressRange;
 
 pub(crate) use blocks::AppBlocks;
 pub(crate) use resolve::{Declared, fill_references, resolve};

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
+use super::AddressRange;
 use crate::{Login, Name, Passthrough};
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -21,6 +22,8 @@ pub struct Apps {
     pub enforces_policies: bool,
     /// The components of k3s that the lab turns off, or replaces with its own.
     pub bundled_off: BTreeSet<String>,
+    /// The addresses that MetalLB gives out.
+    pub pool: Vec<AddressRange>,
 }
 
 /// `kind.key`, such as `workload.web`, `helm.traefik` or `addon.metallb`: what `needs` and `--only` name.

@@ -6,6 +6,7 @@ use std::net::Ipv4Addr;
 use std::str::FromStr;
 
 use ipnet::Ipv4Net;
+use serde::Serialize;
 
 use super::blocks::{Scope, ServiceType};
 use super::draft::Draft;
@@ -14,14 +15,14 @@ use crate::{Lab, Machine};
 
 pub const ADDRESS_ANNOTATION: &str = "metallb.io/loadBalancerIPs";
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize)]
 pub struct AddressRange {
     first: Ipv4Addr,
     last: Ipv4Addr,
 }
 
 impl AddressRange {
-    fn overlaps(&self, other: impl Into<Self>) -> bool {
+    pub fn overlaps(&self, other: impl Into<Self>) -> bool {
         let other = other.into();
         self.first <= other.last && other.first <= self.last
     }
@@ -78,8 +79,13 @@ fn taken(lab: &Lab) -> Vec<(AddressRange, String)> {
     taken
 }
 
+/// The `pool` of `[addon.metallb]`.
+pub fn declared<'a>(scope: &Scope<'a>) -> &'a [At<AddressRange>] {
+    scope.blocks.addon.get("metallb").and_then(|block| block.pool.as_ref()).map_or(&[], |pool| &pool.0)
+}
+
 pub fn check(drafts: &[Draft], scope: &Scope<'_>, report: &mut Report) {
-    let pool = scope.blocks.addon.get("metallb").and_then(|block| block.pool.as_ref()).map_or(&[][..], |pool| &pool.0);
+    let pool = declared(scope);
     let mut taken = taken(scope.lab);
     for range in pool {
         if let Some((_, what)) = taken.iter().find(|(other, _)| range.overlaps(*other)) {

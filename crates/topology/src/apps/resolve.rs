@@ -7,7 +7,7 @@ use super::draft::{Draft, Object};
 use super::object::{at, items};
 use super::reference::{self, References};
 use super::yaml::MAX_OBJECTS;
-use super::{Apps, BlockId, HostNeed, addon, allow, bundled, check, index, order, selection};
+use super::{Apps, BlockId, HostNeed, addon, allow, bundled, check, index, order, pool, selection};
 use crate::read::{At, Block, Item, Place, Raw, Report};
 use crate::{Lab, Name};
 
@@ -66,6 +66,7 @@ pub(crate) fn resolve(declared: Declared<'_>, lab: &Lab, report: &mut Report) ->
         notes: rules.notes,
         enforces_policies: selection.policies_enforced,
         bundled_off,
+        pool: pool::declared(&scope).iter().map(|range| range.value).collect(),
     }
 }
 

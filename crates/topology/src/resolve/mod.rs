@@ -19,7 +19,7 @@ use crate::{Cluster, Cni, Distribution, Lab, Name, Network, Ssh, Topology, sourc
 
 /// Leaves room for the names that are made from it, such as a VM's.
 pub const MAX_LAB_NAME: usize = 32;
-pub const MAX_NODES: u32 = 200;
+pub const MAX_NODES: u32 = 250;
 
 pub fn lab(path: &Path, file: &LabFile, report: &mut Report) -> Option<Lab> {
     let block = file.cluster.0.as_ref()?;

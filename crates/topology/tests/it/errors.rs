@@ -48,7 +48,7 @@ fn each_mistake_has_its_message() {
         multi("[workers]\ncpus = 65"),
         multi("[workers]\ncpus = '2'"),
         multi("[workers]\ncount = 99999999999999999999"),
-        multi("[workers]\ncount = 200"),
+        multi("[workers]\ncount = 250"),
         multi("[workers]\nmemory = '512M'"),
         multi("[workers]\nmemory = '1,5 GB'"),
         multi("[workers]\ndisk = '20.5G'"),

@@ -67,8 +67,8 @@ fn limits_are_enforced() {
     let single = |rest: &str| kubeadm("k8s-single", rest);
     let full = single(&"#".repeat(MAX_BYTES - single("").len()));
     assert!(load(&full).is_ok());
-    assert!(load(&format!("{full}#")).unwrap_err().contains("at most 1024 KiB"));
-    assert!(load_in(&tree(&[("l/a.toml", &full), ("l/b.toml", "#")]), "l").unwrap_err().contains("at most 1024 KiB"));
+    assert!(load(&format!("{full}#")).unwrap_err().contains("at most 4096 KiB"));
+    assert!(load_in(&tree(&[("l/a.toml", &full), ("l/b.toml", "#")]), "l").unwrap_err().contains("at most 4096 KiB"));
 
     let nested = |depth| load(&single(&format!("[kubelet]\na = {}{}", "[".repeat(depth), "]".repeat(depth))));
     assert!(nested(30).is_ok());
@@ -80,7 +80,7 @@ fn limits_are_enforced() {
     assert!(load_in(&tree(&files), "l").unwrap_err().contains("at most 256 files"));
 
     let blocks: String = (0..MAX_BLOCKS).map(|n| format!("[node.n{n}]\n")).collect();
-    assert_eq!(load(&single(&blocks)).unwrap_err(), "acme.toml: a lab has at most 5000 blocks");
+    assert_eq!(load(&single(&blocks)).unwrap_err(), "acme.toml: a lab has at most 20000 blocks");
 
     let keys: String = (0..150).map(|n| format!("key{n} = 1\n")).collect();
     assert!(load(&single(&keys)).unwrap_err().ends_with("and 50 more"));
