@@ -7,6 +7,7 @@ mod bundle;
 mod diff;
 mod drift;
 mod helm;
+mod kept;
 mod leftover;
 mod mark;
 mod object;

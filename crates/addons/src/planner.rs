@@ -12,7 +12,8 @@ use crate::action::{Action, Known, Task, Work};
 use crate::apply::remove::Seen;
 use crate::diff;
 use crate::helm::chart;
-use crate::leftover::{Fate, Leftover};
+use crate::kept::{self, Why};
+use crate::leftover::{Fate, Leftover, is_store};
 use crate::observe::{ChartWork, Facts, Finding, Findings, Removed};
 use crate::order::Order;
 
@@ -84,7 +85,9 @@ impl Planner<'_> {
         let timeout = Duration::from_secs(block.timeout_seconds);
         let action = Action(Work::OnCluster { task, stage: block.stage, timeout, known: self.known.clone() });
         let step = Step::new(StepId::new(id.as_str()), id, effect, summary, action);
-        step.changing(finding.changes.iter().cloned()).within(timeout.saturating_add(GRACE))
+        step.changing(finding.changes.iter().cloned())
+            .losing(finding.loses.iter().cloned())
+            .within(timeout.saturating_add(GRACE))
     }
 
     /// A release that the plan has rendered has them in the cache.
@@ -123,27 +126,21 @@ impl Planner<'_> {
         // Such a chart may turn out to use a namespace, a CRD or a claim that looks undeclared now.
         let unseen = self.findings.blocks.iter().find(|(_, finding)| finding.chart == ChartWork::Unseen);
         let (mut plain, mut owners, mut data) = (Vec::new(), Vec::new(), Vec::new());
+        let mut kept = Vec::new();
         for leftover in &undeclared.objects {
             let id = &leftover.live.id;
-            let is_store = ["PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition"];
             match (&leftover.fate, unseen) {
                 (Fate::Delete | Fate::Disown, _) => plain.push(leftover),
-                (Fate::Keep(why), _) => {
-                    self.draft.notes.push(Note::Info(format!("{id} is no longer declared, and is kept: {why}")))
-                }
-                (Fate::Data(what), _) if !destroy => self.draft.notes.push(Note::Warning(format!(
-                    "{id} is no longer declared, and is kept; `up --allow-destroy` destroys {}",
-                    what.replacen(&id.to_string(), "it", 1)
-                ))),
-                (Fate::Data(_), Some((block, _))) => self.draft.notes.push(Note::Held(format!(
-                    "{id} is not destroyed until {block} is in place, which may use it; run `up --allow-destroy` again"
-                ))),
-                (Fate::Data(_), None) if is_store.iter().any(|kind| id.is(kind)) => data.push(leftover),
+                (Fate::Keep(why), _) => kept.push((id, Why::Always(why))),
+                (Fate::Data(what), _) if !destroy => kept.push((id, Why::NotAsked(what))),
+                (Fate::Data(_), Some((block, _))) => kept.push((id, Why::Until(block))),
+                (Fate::Data(_), None) if is_store(id) => data.push(leftover),
                 (Fate::Data(_), None) => owners.push(leftover),
             }
         }
+        self.draft.notes.extend(kept::notes(&kept));
         let stages = [
-            self.removal("destroy/owners", "destroy undeclared objects that own claims", &owners, Task::Destroy),
+            self.removal("destroy/owners", "destroy undeclared objects that own data", &owners, Task::Destroy),
             self.removal("prune", "remove what is no longer declared", &plain, Task::Prune),
             undeclared.releases.iter().map(|removed| self.uninstall(removed)).collect(),
             self.removal("destroy/data", "destroy undeclared data", &data, Task::Destroy),

@@ -21,8 +21,8 @@ pub(crate) struct Kind {
 
 /// What typed blocks make. These need no discovery, and are always searched for the lab's objects.
 pub(crate) static TYPED_KINDS: [Kind; 15] = [
-    Kind::known("v1", "Namespace", "namespaces", false),
-    Kind::known("v1", "PersistentVolume", "persistentvolumes", false),
+    Kind::NAMESPACE,
+    Kind::VOLUME,
     Kind::CLAIM,
     Kind::SECRET,
     Kind::core("ConfigMap", "configmaps"),
@@ -39,6 +39,10 @@ pub(crate) static TYPED_KINDS: [Kind; 15] = [
 ];
 
 impl Kind {
+    pub const NAMESPACE: Self = Self::known("v1", "Namespace", "namespaces", false);
+    pub const VOLUME: Self = Self::known("v1", "PersistentVolume", "persistentvolumes", false);
+    pub const DEFINITION: Self =
+        Self::known("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false);
     pub const CLAIM: Self = Self::core("PersistentVolumeClaim", "persistentvolumeclaims");
     pub const SECRET: Self = Self::core("Secret", "secrets");
 

@@ -25,6 +25,7 @@ pub(crate) use ledger::Ledger;
 static IN_FLIGHT: Semaphore = Semaphore::const_new(24);
 
 const JSON: &str = "application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const APPLY_PATCH: &str = "application/apply-patch+yaml";
 
@@ -115,7 +116,16 @@ impl Api {
 
     /// An empty `namespace` is all of them.
     pub async fn list(&self, kind: &Kind, namespace: &str, query: &[(&str, &str)]) -> Result<Listing> {
-        let list = self.read(&with_query(kind.url(namespace), query)).await;
+        self.list_as(JSON, kind, &with_query(kind.url(namespace), query)).await
+    }
+
+    /// Every object of a kind, with nothing but its metadata.
+    pub async fn list_metadata(&self, kind: &Kind) -> Result<Vec<Object>> {
+        Ok(self.list_as(METADATA_LIST, kind, &kind.url("")).await?.objects)
+    }
+
+    async fn list_as(&self, media: &str, kind: &Kind, url: &str) -> Result<Listing> {
+        let list = self.read_as(media, url).await;
         let mut list = list.with_context(|| format!("cannot list {}", kind.plural))?.unwrap_or_default();
         let Some(Value::Array(items)) = list.unset(&["items"]) else {
             return Ok(Listing { objects: Vec::new(), version: String::new() });
@@ -189,7 +199,11 @@ impl Api {
     }
 
     async fn read(&self, url: &str) -> Result<Option<Value>> {
-        match self.send(Method::GET, url, JSON, None).await {
+        self.read_as(JSON, url).await
+    }
+
+    async fn read_as(&self, media: &str, url: &str) -> Result<Option<Value>> {
+        match self.send(Method::GET, url, media, None).await {
             Err(error) if Refusal::has_code(&error, 404) => Ok(None),
             other => other.map(Some),
         }
@@ -200,7 +214,8 @@ impl Api {
         let _permit = IN_FLIGHT.acquire().await?;
         tracing::debug!("{method} {url}");
         let body = body.map(serde_json::to_vec).transpose()?.unwrap_or_default();
-        let request = Request::builder().method(method).uri(url).header(header::CONTENT_TYPE, media);
+        let media_header = if method == Method::GET { header::ACCEPT } else { header::CONTENT_TYPE };
+        let request = Request::builder().method(method).uri(url).header(media_header, media);
         let response = self.client.send(request.body(body.into())?).await.context("no answer from the API server")?;
         let status = response.status();
         let reply = serde_json::from_slice::<Value>(&response.into_body().collect_bytes().await?);

@@ -27,6 +27,8 @@ pub(crate) enum Intent {
     Leave,
     Create,
     Replace,
+    /// Scale down a StatefulSet that then deletes claims.
+    Shrink,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -38,8 +40,14 @@ impl Intents {
     }
 
     /// For objects that are rendered again, and so may differ from the ones that the plan saw.
-    pub fn only_replacements(&self) -> Self {
-        Self(self.0.clone().into_iter().filter(|(_, intent)| *intent == Intent::Replace).collect())
+    pub fn only_permissions(&self) -> Self {
+        Self(
+            self.0
+                .clone()
+                .into_iter()
+                .filter(|(_, intent)| matches!(intent, Intent::Replace | Intent::Shrink))
+                .collect(),
+        )
     }
 
     fn of(&self, object: &Object) -> Option<Intent> {
@@ -185,6 +193,12 @@ impl Session<'_> {
             self.api.patch(live, &json!({ "spec": { "strategy": strategy } })).await?;
         }
         let fitted = drift::fit(&self.api, bundle, object, live).await?;
+        let sheds = leftover::sheds_claims(&fitted.object, live, fitted.object.body.at("/spec/replicas"));
+        ensure!(
+            !sheds || intent == Some(Intent::Shrink),
+            Fault::new(format!("scaling {} down would delete claims, which the plan did not say", live.id))
+                .hint("run `up` again, for a plan that does")
+        );
         self.apply_patiently(&fitted.object, bundle.manager()).await
     }
 }

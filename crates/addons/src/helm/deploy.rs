@@ -31,7 +31,7 @@ impl Session<'_> {
         self.api.forget_kinds().await;
         let revision = helm.next_revision(&history).await?.revision;
         let receipt = Some(Receipt { crds: crd_names(&crds), ..wanted.receipt.clone() });
-        let mut intents = intents.only_replacements();
+        let mut intents = intents.only_permissions();
         for new in self.newcomers(id, &history, &revision).await? {
             intents.insert(&new, Intent::Create);
         }

@@ -52,6 +52,8 @@ pub(crate) struct Finding {
     /// Some part of it is in the cluster.
     pub exists: bool,
     pub restarts: bool,
+    /// The data that applying it destroys.
+    pub loses: Vec<String>,
     pub intents: Intents,
     /// Digests of what it applies. Those of secrets are salted.
     pub inputs: Vec<String>,

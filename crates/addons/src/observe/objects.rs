@@ -11,7 +11,7 @@ use crate::apply::{Intent, is_awaited, turns_to_recreate};
 use crate::bundle::{Bundle, configs_used};
 use crate::diff::{self, Delta, Veil, event};
 use crate::drift::{self, Fitted};
-use crate::leftover::Claims;
+use crate::leftover::{Claims, sheds_claims};
 use crate::mark;
 use crate::object::Object;
 
@@ -107,6 +107,12 @@ impl Observer<'_> {
         let configs = configs_used(&fitted.object);
         let sources = configs.iter().filter_map(|config| self.session.index.configs.get(config));
         finding.restarts_after.extend(sources.map(|(block, _)| block.clone()));
+
+        let replicas = fitted.deltas.iter().find(|delta| delta.field == "spec.replicas");
+        if replicas.is_some_and(|replicas| sheds_claims(&fitted.object, live, &replicas.new)) {
+            finding.loses.push(format!("the claims of the pods that {id} gives up, since its `whenScaled` is Delete"));
+            finding.intents.insert(id, Intent::Shrink);
+        }
 
         let state = if wait && ready::runs_pods(live) { ready::state(live) } else { State::Ready };
         let was_ready = live.label(mark::READY).is_some() && live.label(mark::READY) == live.annotation(mark::DIGEST);

@@ -60,7 +60,7 @@ pub fn source(release: &Release) -> Option<Value> {
         }
         Chart::Local(_) => return None,
     };
-    let helm = json!({"releaseName": release.name, "valuesObject": release::values(release)});
+    let helm = json!({"releaseName": release.name, "valuesObject": crate::helm::plain_values(release)});
     Some(json!({"repoURL": repository, "chart": chart, "targetRevision": version, "helm": helm}))
 }
 

@@ -1,12 +1,11 @@
 //! A release as a values file, which starts with the command that installs it.
 
 use anyhow::Result;
-use serde_json::Value;
-use topology::Passthrough;
 use topology::apps::{Chart, Release};
 
 use super::Files;
 use super::item::{Contents, comment, yaml};
+use crate::helm::plain_values;
 
 pub const FOLDER: &str = "releases";
 
@@ -29,20 +28,5 @@ pub fn values_file(release: &Release) -> Result<String> {
     words.extend(options);
     words.extend(["--namespace", release.namespace.as_str(), "--create-namespace", "--values", &file]);
     words.extend((!release.hooks).then_some("--no-hooks"));
-    Ok(format!("{}{}", comment(&[shlex::try_join(words)?]), yaml(&values(release))?))
-}
-
-/// The release's layers of values as one, merged as helm merges several files.
-pub fn values(release: &Release) -> Value {
-    fn merge(target: &mut Passthrough, layer: &Passthrough) {
-        for (key, value) in layer {
-            match (target.get_mut(key), value) {
-                (Some(Value::Object(target)), Value::Object(layer)) => merge(target, layer),
-                _ => drop(target.insert(key.clone(), value.clone())),
-            }
-        }
-    }
-    let mut merged = Passthrough::new();
-    release.values.iter().for_each(|layer| merge(&mut merged, layer));
-    merged.into()
+    Ok(format!("{}{}", comment(&[shlex::try_join(words)?]), yaml(&plain_values(release))?))
 }

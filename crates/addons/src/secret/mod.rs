@@ -71,7 +71,11 @@ impl Secrets {
         };
         if let Some(value) = &value {
             let bytes = value.expose_secret();
-            lock(&self.0.seen).extend([String::from_utf8_lossy(bytes).into_owned(), BASE64_STANDARD.encode(bytes)]);
+            let text = String::from_utf8_lossy(bytes).into_owned();
+            // As a message quotes it, or a URL holds it.
+            let quoted = serde_json::to_string(&text)?.trim_matches('"').to_owned();
+            let in_url = url::form_urlencoded::byte_serialize(bytes).collect();
+            lock(&self.0.seen).extend([text, quoted, in_url, BASE64_STANDARD.encode(bytes)]);
         }
         Ok(value)
     }
