@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{Lab, eventually};
 
-const WEB: &str = include_str!("../manifests/web.yaml");
+const WEB: &str = include_str!("../fixtures/web.yaml");
 
 impl Lab<'_> {
     /// `up`, which must leave nothing to do. Returns the plan that it printed.

@@ -91,7 +91,7 @@ fn keys_are_where_they_belong(rig: &Rig, lab: &Lab) {
 
 fn a_chart_runs(lab: &Lab) {
     lab.write("hello/Chart.yaml", "{apiVersion: v2, name: hello, version: 1.0.0}");
-    let web = include_str!("../manifests/web.yaml").replace("web", "hello");
+    let web = include_str!("../fixtures/web.yaml").replace("web", "hello");
     lab.write("hello/templates/hello.yaml", &web.replace("echo hello", "echo {{ .Values.word }}"));
     lab.append("[helm.hello]\nnamespace = 'hello'\nchart = './hello'\nvalues = { word = 'charted' }");
     lab.up(&[]);
@@ -147,7 +147,7 @@ fn a_renamed_machine_is_not_reset(lab: &Lab) {
 
 fn a_worker_is_removed_and_added_again(rig: &Rig, lab: &Lab) {
     rig.ssh(4, "mkdir -p /var/lib/homelab-volumes/photos && echo family >/var/lib/homelab-volumes/photos/1");
-    lab.apply(include_str!("../manifests/volume-on-h4.yaml"));
+    lab.apply(include_str!("../fixtures/volume-on-h4.yaml"));
     lab.edit(&node(4, "worker"), "# h4\n");
     assert_eq!(lab.steps("destroy"), ["reset/h4"]);
     lab.refuses(&["up", "--yes"], "--allow-destroy");
@@ -199,4 +199,12 @@ fn hosts_are_checked_before_anything_changes() {
     rig.wipe(2);
     lab.refuses(&["up", "--yes"], "the host key of 10.77.0.12 has changed");
     assert_eq!(lab.steps("create"), [""; 0], "no cluster is founded while a host is unknown");
+
+    // One host is enough to see a whole `up` through sudo, a shell that prints, and apt.
+    (2..=4).for_each(|host| lab.edit(&node(host, "worker"), ""));
+    rig.ssh(1, include_str!("../fixtures/offer-iptables.sh"));
+    assert!(lab.up(&[]).contains("install iptables with apt or dnf"));
+    rig.ssh(1, "echo '# by hand' >>/etc/containerd/certs.d/example.test/hosts.toml; systemctl stop kubelet");
+    let repair = lab.up(&[]);
+    assert!(repair.contains("restore the edited or missing files of registry mirrors") && repair.contains("start kubelet"));
 }

@@ -19,4 +19,4 @@ pub mod vip;
 pub use blueprint::{API_PORT, Blueprint, Member, Peer, api_name};
 pub use credentials::Credentials;
 pub use distribution::{Distribution, Disturbance, NodePart, SNAPSHOT_FILE, Site, distribution};
-pub use records::{Fitted, Mark, Membership, Place, Shape};
+pub use records::{Fitted, Mark, Membership, Place, Renewing, Shape};

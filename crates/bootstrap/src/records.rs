@@ -57,6 +57,14 @@ pub enum Membership {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fitted(pub Size);
 
+/// True from the start of a renewal of certificates until everything uses the new ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Renewing(pub bool);
+
+impl Record for Renewing {
+    const NAME: &str = "renewing";
+}
+
 impl Record for Mark {
     const NAME: &str = "mark";
 }
@@ -82,5 +90,29 @@ impl Shape {
             ("pod_cidr".into(), self.pod_cidr.to_string()),
             ("service_cidr".into(), self.service_cidr.to_string()),
         ])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Hosts hold these, so every later release has to read them.
+    #[test]
+    fn format_1_is_read() {
+        let mark = r#"{"owner":{"lab":"acme","id":"k3j2h1g0f9e8","file":"/labs/acme.toml"},"node":"nuc",
+            "role":"control-plane","address":"192.0.2.1","pod_range":"10.244.3.0/24","vip":null,
+            "shape":{"distribution":"kubeadm","cni":"routed","pod_cidr":"10.244.0.0/16","service_cidr":"10.96.0.0/12"},
+            "schedulable_control_plane":true}"#;
+        let mark: Mark = serde_json::from_str(mark).unwrap();
+        assert_eq!((mark.owner.lab.as_str(), mark.place.role, mark.place.shape.cni), ("acme", Role::ControlPlane, Cni::Routed));
+
+        let states = r#"["founding","joining","leaving",{"member":{"version":"1.33.4","settings":{"a":"b"}}}]"#;
+        let member = Membership::Member { version: Version::new(1, 33, 4), settings: [("a".into(), "b".into())].into() };
+        let states: Vec<Membership> = serde_json::from_str(states).unwrap();
+        assert_eq!(states, [Membership::Founding, Membership::Joining, Membership::Leaving, member]);
+
+        let size: Fitted = serde_json::from_str(r#"{"cpus":2,"memory_mib":4096,"disk_gib":80}"#).unwrap();
+        assert_eq!(size, Fitted(Size { cpus: 2, memory_mib: 4096, disk_gib: 80 }));
     }
 }

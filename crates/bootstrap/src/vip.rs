@@ -2,11 +2,12 @@
 
 use std::net::Ipv4Addr;
 
-use provision::host::{File, Package, Part, Settings};
+use provision::host::{File, Package, Part, Settings, Source};
 
 use crate::Member;
 
 pub const PART: &str = "vip";
+const CHECK: &str = "/usr/libexec/keepalived/homelab-api-is-ready";
 pub const PACKAGES: [Package; 2] = [Package::KEEPALIVED, Package::CURL];
 
 /// With no `vip`, installing the part takes it away.
@@ -32,9 +33,10 @@ pub fn part(vip: Option<Ipv4Addr>, member: &Member) -> Part {
             File::text("/etc/homelab/vip", settings),
             File::text("/etc/homelab/vip.sh", include_str!("../files/vip/vip.sh")),
             File::text("/etc/homelab/keepalived.conf", include_str!("../files/vip/keepalived.conf")),
+            File::program(CHECK, Source::Text(include_str!("../files/vip/api-is-ready.sh").to_owned())),
             File::unit("homelab-vip.service", include_str!("../files/vip/homelab-vip.service")),
         ],
-        activate: "enable_unit homelab-vip.service\nrestart_unit homelab-vip.service",
+        activate: include_str!("../files/vip/activate.sh"),
         unit: Some("homelab-vip.service"),
     }
 }

@@ -113,8 +113,10 @@ pub enum OnHost {
     CheckQuorumWithout {
         node: Name,
     },
+    /// `living` is the node's own machine, if that answers. It is told first.
     RemoveFromEtcd {
         node: Name,
+        living: Option<Reach>,
         address: Ipv4Addr,
     },
     Reset,

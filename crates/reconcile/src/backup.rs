@@ -166,3 +166,49 @@ fn sha256(file: &Path) -> io::Result<String> {
         input.consume(length);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use secrecy::ExposeSecret;
+
+    use super::*;
+
+    /// Users hold these, so every later release has to read them. The credentials are as in `credentials.json`.
+    const FORMAT_1: &str = include_str!("../fixtures/backup-format-1.json");
+
+    fn archive(contents: &str, snapshot: &str) -> Vec<u8> {
+        let mut archive = tar::Builder::new(Vec::new());
+        for (name, text) in [(CONTENTS, contents), (SNAPSHOT, snapshot)] {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(text.len() as u64);
+            archive.append_data(&mut header, name, text.as_bytes()).unwrap();
+        }
+        archive.into_inner().unwrap()
+    }
+
+    #[test]
+    fn format_1_is_read_and_written_again_whole() {
+        let Backup { contents, snapshot, .. } = Backup::unpack(archive(FORMAT_1, "etcd").as_slice()).unwrap();
+        assert_eq!(contents.credentials.encryption_key.expose_secret(), "canary");
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("backup.tar");
+        write(&file, &BackupTarget::default(), &contents, snapshot.path()).unwrap();
+        assert!(write(&file, &BackupTarget::default(), &contents, snapshot.path()).is_err(), "it overwrote a backup");
+        let again = serde_json::to_value(Backup::open(&file).unwrap().contents).unwrap();
+        assert_eq!(again, serde_json::from_str::<serde_json::Value>(FORMAT_1).unwrap()["contents"]);
+    }
+
+    #[test]
+    fn a_damaged_or_newer_backup_is_refused_and_not_quoted() {
+        let cases = [
+            (archive(FORMAT_1, "etcf"), "etcd.db is damaged"),
+            (archive(FORMAT_1, "etcd")[..700].to_vec(), "backup.json is damaged"),
+            (archive(&FORMAT_1.replace("\"format\": 1", "\"format\": 2"), "etcd"), "a newer homelab"),
+            (archive(&FORMAT_1.replace("true", "\"canary\""), "etcd"), "backup.json is damaged"),
+        ];
+        for (bytes, reason) in cases {
+            let error = format!("{:#}", Backup::unpack(bytes.as_slice()).unwrap_err());
+            assert!(error.contains(reason) && !error.contains("canary"), "{error}");
+        }
+    }
+}

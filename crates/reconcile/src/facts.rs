@@ -131,6 +131,16 @@ impl Facts {
         marked.or_else(registered).unwrap_or(&node.name).clone()
     }
 
+    /// Its reset was cut short, or it is a control plane that the others went on without.
+    pub fn must_be_wiped(&self, node: &topology::Node) -> bool {
+        let (name, host) = (self.node_name(node), self.host(&Reach::of(node)));
+        let is_control_plane = |name: &Name| self.node(name).and_then(|node| node.registration.as_ref()).is_some_and(|it| it.role == Role::ControlPlane);
+        let was_dropped = !is_control_plane(&name) && self.registered().any(|(other, _)| is_control_plane(other));
+        host.is_some_and(|host| {
+            host.membership == Some(Membership::Leaving) || host.is_member() && host.has_role(Role::ControlPlane) && was_dropped
+        })
+    }
+
     /// The Nodes that the lab added, and their machines.
     pub fn registered(&self) -> impl Iterator<Item = (&Name, Reach)> {
         let nodes = self.cluster.present().into_iter().flat_map(|cluster| &cluster.api.nodes);

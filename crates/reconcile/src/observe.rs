@@ -36,7 +36,7 @@ impl Session {
             facts.keys = facts.keys.restored_from(&backup.contents.credentials);
             return Ok((facts, None));
         }
-        self.recover_keys(&mut facts).await?;
+        self.recover_keys(&mut facts, request).await?;
         let Some(way_in) = self.observe_cluster(&mut facts, request).await else { return Ok((facts, None)) };
 
         let leaving = facts.leaving(lab);
@@ -45,7 +45,7 @@ impl Session {
         if matches!(request.goal, Goal::Up) {
             self.observe_etcd(&mut facts, request).await?;
             let replaced =
-                request.replace.iter().filter_map(|name| lab.nodes.get(name)).map(|node| facts.node_name(node));
+                lab.nodes.values().filter(|node| request.replace.contains(&node.name) || facts.must_be_wiped(node)).map(|node| facts.node_name(node));
             let client = &way_in.client;
             let data = try_join_all(
                 leaving
@@ -133,15 +133,20 @@ impl Session {
     }
 
     /// A cluster that exists never gets a new CA: its own is read from a control plane.
-    async fn recover_keys(&self, facts: &mut Facts) -> Result<()> {
-        let ca_file = self.distribution.ca_file();
-        let holder = facts
-            .reached()
+    async fn recover_keys(&self, facts: &mut Facts, request: &Request) -> Result<()> {
+        let ours = facts.keys.credentials().map(|credentials| pki::der(credentials.ca.certificate.as_bytes())).transpose()?;
+        let replaced: Vec<_> = request.replace.iter().filter_map(|name| self.lab.nodes.get(name)).map(Reach::of).collect();
+        let ca_of = |host: &Host| host.facts.certificates.get(self.distribution.ca_file()).cloned();
+        let staying = || facts.reached().filter(|(reach, _)| !replaced.contains(reach));
+        // A host that is left over from an earlier lab of this name must not outvote the cluster.
+        let holder = staying()
             .filter(|(_, host)| host.has_role(Role::ControlPlane))
-            .find_map(|(reach, host)| Some((reach, &host.mark.as_ref()?.owner, host.facts.certificates.get(ca_file)?)));
+            .filter_map(|(reach, host)| Some((reach, &host.mark.as_ref()?.owner, ca_of(host)?)))
+            .max_by_key(|(_, _, ca)| {
+                (ours.as_ref() == Some(ca), staying().filter(|(_, host)| ca_of(host).as_ref() == Some(ca)).count())
+            });
         let Some((reach, owner, ca)) = holder else { return Ok(()) };
-        let ours = facts.keys.credentials().map(|credentials| pki::der(credentials.ca.certificate.as_bytes()));
-        if ours.transpose()?.as_ref() != Some(ca) {
+        if ours != Some(ca) {
             let host = self.connect(reach, facts, &Request::default()).await?;
             facts.keys = Keys::Recovered(Arc::new(self.distribution.recover_credentials(&host, owner.clone()).await?));
         }
@@ -172,6 +177,11 @@ impl Session {
             Err(error) => {
                 if is_declared || facts.hosts.values().any(Result::is_err) {
                     facts.cluster = Fact::Unknown(format!("the API does not answer: {}", error.root_cause()));
+                } else if let Some(server) = lost_sight_of(facts) {
+                    facts.cluster = Fact::Unknown(format!(
+                        "the lab had a cluster at {server}, which is neither declared nor answering; \
+                         if it is gone for good, `homelab restore` a backup, or `homelab down` to start anew"
+                    ));
                 }
                 None
             }
@@ -220,6 +230,13 @@ impl Session {
         }
         Ok((!auths.is_empty()).then(|| json!({"auths": auths}).to_string().into()))
     }
+}
+
+/// The API that the lab last had, unless its machine is among those that were looked at.
+fn lost_sight_of(facts: &Facts) -> Option<&str> {
+    let server = &facts.kubeconfig.as_ref()?.server;
+    let was_seen = |host: &Host| host.mark.is_some() || kubeconfig::server_at(&host.endpoint) == *server;
+    (facts.hypervisor.is_none() && !facts.reached().any(|(_, host)| was_seen(host))).then_some(server)
 }
 
 fn one_line(error: &anyhow::Error) -> String {

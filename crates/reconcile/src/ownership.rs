@@ -27,11 +27,13 @@ pub fn check(lab: &Lab, facts: &Facts, adopt: bool) -> Result<()> {
     Ok(())
 }
 
-/// The id that the lab's machines bear. A control plane has the last word.
+/// The id that the lab's machines bear. Where they differ, the keys decide, and then a control plane.
 pub fn marked_id(facts: &Facts) -> Option<&Name> {
     let control_planes = facts.reached().filter(|(_, host)| host.has_role(Role::ControlPlane));
     let owners = control_planes.filter_map(|(_, host)| host.mark.as_ref()).map(|mark| &mark.owner);
-    owners.chain(marks(facts)).map(|owner| &owner.id).next()
+    let ids = || marks(facts).map(|owner| &owner.id);
+    let of_keys = facts.keys.credentials().map(|credentials| &credentials.owner.id).filter(|id| ids().any(|other| other == *id));
+    of_keys.or_else(|| owners.map(|owner| &owner.id).chain(ids()).next())
 }
 
 fn marks(facts: &Facts) -> impl Iterator<Item = &Owner> {

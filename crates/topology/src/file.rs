@@ -193,5 +193,7 @@ block! {
         controller_manager_args: Flags,
         /// More flags for kube-scheduler, without the leading dashes.
         scheduler_args: Flags,
+        /// An etcd 3.5 release in place of kubeadm's own, as the upgrade to 1.34 may need first. Only before 1.34.
+        etcd_version: Option<At<Version>>,
     }
 }

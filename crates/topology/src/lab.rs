@@ -220,4 +220,5 @@ pub struct Kubeadm {
     pub api_server_args: BTreeMap<String, String>,
     pub controller_manager_args: BTreeMap<String, String>,
     pub scheduler_args: BTreeMap<String, String>,
+    pub etcd_version: Option<Version>,
 }

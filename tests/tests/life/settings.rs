@@ -17,7 +17,7 @@ fn slow_settings_are_applied_and_taken_back() {
     lab.append("[registry.'other.test']\nmirror = 'http://10.77.0.1:5000'");
     lab.edit("[kubelet]", "[kubelet]\nmaxPods = 99");
     if subject.is_kubeadm() {
-        lab.edit("[kubeadm]", "[kubeadm]\ncert_sans = ['lab.example']\napi_server_args = { service-node-port-range = '8000-9000' }");
+        lab.edit("[kubeadm]", "[kubeadm]\netcd_version = '3.5.16'\ncert_sans = ['lab.example']\napi_server_args = { service-node-port-range = '8000-9000' }");
         lab.edit("[kube_proxy]", "[kube_proxy]\nmetricsBindAddress = '0.0.0.0:10249'");
         lab.edit("[containerd]", "[containerd]\nmax_container_log_line_size = 4096");
     } else {
@@ -34,6 +34,7 @@ fn slow_settings_are_applied_and_taken_back() {
     lab.kubectl(&["run", "mirrored", "--image", "other.test/busybox:1", "--restart", "Never", "--attach", "--rm", "--", "true"]);
     if subject.is_kubeadm() {
         assert!(rig.ssh(11, "curl -s http://10.77.0.22:10249/proxyMode").contains("iptables"));
+        assert!(rig.ssh(11, "cat /etc/kubernetes/manifests/etcd.yaml").contains("etcd:3.5.16-0"));
         assert!(rig.ssh(12, "containerd config dump").contains("max_container_log_line_size = 4096"));
 
         // A setting that stops the API server is taken back without it.

@@ -28,6 +28,3 @@ end shims KILL 10 || fail "$stuck"
 systemctl -q stop kubepods.slice 2>/dev/null || true
 delete_pod_namespaces "$data/agent/containerd"
 [ ! -e /sys/class/net/flannel-wg ] || ip link delete flannel-wg
-
-# The network's undo takes this file as the sign that the links and packet rules of Kubernetes are the lab's.
-[ ! -d /var/lib/kubelet/pods ] || touch /var/lib/kubelet/config.yaml

@@ -53,6 +53,18 @@ await_new() {
     done
 }
 
+# On this node itself: the virtual IP would answer for another. A lone control plane may have no curl, and needs none.
+await_healthy() {
+    has curl || return 0
+    deadline=$(($(date +%s) + 180))
+    for check in 6443/readyz 10257/healthz 10259/healthz; do
+        until seen=$(curl -fsSk -m 5 "https://127.0.0.1:$check" 2>&1); do
+            [ "$(date +%s)" -lt $deadline ] || fail "port $check is not healthy after 180 s: $seen"
+            sleep 0.3
+        done
+    done
+}
+
 restart_component() {
     old=$(component "$1")
     [ -n "$old" ] || return 0
@@ -60,11 +72,12 @@ restart_component() {
     await_new "$1" "$old"
 }
 
+etcd_image() { awk '$1 == "image:" { print $2 }' $manifests/etcd.yaml; }
+
 # Runs a program from the image that etcd itself runs.
 in_etcd_image() {
-    image=$(awk '$1 == "image:" { print $2 }' $manifests/etcd.yaml)
     k8s_ctr run --rm --net-host --mount type=bind,src=$pki/etcd,dst=/pki,options=rbind:ro \
-        --mount "type=bind,src=$state,dst=$state,options=rbind:rw" "$image" "homelab-etcd-$$" "$@" </dev/null
+        --mount "type=bind,src=$state,dst=$state,options=rbind:rw" "$(etcd_image)" "homelab-etcd-$$" "$@" </dev/null
 }
 
 etcdctl() {

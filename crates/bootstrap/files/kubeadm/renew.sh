@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 write_config
 if [ "$role" != worker ]; then
-    kubeadm certs renew all --config "$config_file" >&2
+    to_the_end kubeadm certs renew all --config "$config_file"
     for name in etcd kube-apiserver kube-controller-manager kube-scheduler; do restart_component $name; done
 fi
 current=/var/lib/kubelet/pki/kubelet-client-current.pem

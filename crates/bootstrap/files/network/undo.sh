@@ -6,7 +6,7 @@ done
 ip -4 route flush proto 104
 
 # Whoever else runs containers here may have links and rules like these. Ours exist only if the kubelet ever ran.
-[ -e /var/lib/kubelet/config.yaml ] && ours='KUBE-|CNI-|HOMELAB|FLANNEL|CILIUM|cali-' || ours=HOMELAB
+[ -d /var/lib/kubelet/pods ] && ours='KUBE-|CNI-|HOMELAB|FLANNEL|CILIUM|cali-' || ours=HOMELAB
 if [ "$ours" != HOMELAB ]; then
     for link in cni0 flannel.1 kube-ipvs0 cilium_host cilium_vxlan vxlan.calico; do
         [ ! -e "/sys/class/net/$link" ] || ip link delete "$link"

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::join_all;
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{Node, Pod, Taint};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{
     Api, ApiResource, DeleteParams, DynamicObject, EvictParams, GroupVersionKind, ListParams, Patch, PatchParams, PostParams,
@@ -31,10 +31,9 @@ pub async fn drain(client: &Client, name: &Name, departure: Departure, context: 
     let all = patiently(context, || async { Ok(Poll::Ready(nodes.list(&ListParams::default()).await?.items)) }).await?;
     let (this, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|node| node.name_any() == name.as_str());
     let Some(node) = this.into_iter().next() else { return Ok(()) };
-    let alone = !others.iter().any(takes_pods);
     // Pods on a dead node never finish terminating, and the storage that it held never heals.
     let alive = NodeFacts::from(node.clone()).ready.is_ok();
-    if alive && !alone {
+    if alive && !others.is_empty() {
         patiently(context, || await_replicas(client)).await?;
         protect_dns(client).await?;
     }
@@ -50,8 +49,11 @@ pub async fn drain(client: &Client, name: &Name, departure: Departure, context: 
     patiently(context, || async {
         let pods: Vec<_> = pods_on(client, name).await?.into_iter().filter(|pod| moves(pod, departure)).collect();
         let Some(first) = pods.first() else { return Ok(Poll::Ready(())) };
+        if NodeFacts::from(nodes.get(name.as_str()).await?).ready.is_err() {
+            return Ok(Poll::Ready(()));
+        }
         let running = pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
-        let refusals = join_all(running.map(|pod| evict(client, pod, alone))).await;
+        let refusals = join_all(running.map(|pod| evict(client, pod, !others.iter().any(|node| takes(node, pod))))).await;
         tokio::time::sleep(RETRY_AFTER).await;
         let stopping = || format!("{} pods are stopping, such as {}", pods.len(), full_name(first));
         Ok(Poll::Pending(refusals.into_iter().find_map(Result::err).unwrap_or_else(stopping)))
@@ -92,9 +94,13 @@ fn is_cordoned(node: &Node) -> bool {
     node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true))
 }
 
-fn takes_pods(node: &Node) -> bool {
+fn takes(node: &Node, pod: &Pod) -> bool {
+    let tolerations = || pod.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten());
+    let tolerated = |taint: &Taint| tolerations().any(|toleration| toleration.key.as_ref().is_none_or(|key| *key == taint.key));
     let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
-    !is_cordoned(node) && taints.all(|taint| taint.effect == "PreferNoSchedule")
+    // A node that is only down for now is no reason to ignore a budget.
+    let is_passing = |taint: &Taint| taint.key.starts_with("node.kubernetes.io/");
+    !is_cordoned(node) && taints.all(|taint| taint.effect == "PreferNoSchedule" || is_passing(taint) || tolerated(taint))
 }
 
 /// With no other node to go to, no budget could ever be met, so the pod is only stopped gracefully.

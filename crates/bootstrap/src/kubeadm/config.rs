@@ -6,7 +6,7 @@ use anyhow::Result;
 use provision::host::Settings;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
-use topology::{Cni, Role};
+use topology::{Cni, Lab, Role};
 
 use super::keys::ENCRYPTION_FILE;
 use crate::{Blueprint, Site, api, pki};
@@ -45,7 +45,13 @@ pub fn control_plane_settings(blueprint: &Blueprint) -> Settings {
         args.into_iter().map(move |(name, value)| (format!("kubeadm.{component}.{name}"), value))
     });
     let names = Some(certificate_names(blueprint).join(", ")).filter(|names| !names.is_empty());
-    args.chain(names.map(|names| ("kubeadm.cert_sans".to_owned(), names))).collect()
+    let etcd = blueprint.lab.settings.kubeadm.etcd_version.map(|etcd| ("kubeadm.etcd_version".to_owned(), etcd.to_string()));
+    args.chain(names.map(|names| ("kubeadm.cert_sans".to_owned(), names))).chain(etcd).collect()
+}
+
+/// `None` leaves it to kubeadm.
+pub fn etcd_tag(lab: &Lab) -> Option<String> {
+    lab.settings.kubeadm.etcd_version.map(|version| format!("{version}-0"))
 }
 
 pub fn init(site: Site<'_>) -> Result<String> {
@@ -73,6 +79,7 @@ pub fn init(site: Site<'_>) -> Result<String> {
             "controlPlaneEndpoint": blueprint.api_endpoint(),
             "encryptionAlgorithm": "ECDSA-P256",
             "networking": {"podSubnet": lab.cluster.pod_cidr, "serviceSubnet": lab.cluster.service_cidr},
+            "etcd": {"local": {"dataDir": "/var/lib/etcd", "imageTag": etcd_tag(lab).unwrap_or_default()}},
             "apiServer": {"certSANs": certificate_names(blueprint), "extraArgs": api_server},
             "controllerManager": {"extraArgs": controller_manager},
             "scheduler": {"extraArgs": scheduler},

@@ -92,7 +92,7 @@ impl Distribution for Kubeadm {
         let components = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"];
         let mut images = components.map(|name| format!("registry.k8s.io/{name}:v{}", lab.cluster.version)).to_vec();
         images.push(format!("registry.k8s.io/coredns/coredns:{}", lab.versions.coredns));
-        images.push(format!("registry.k8s.io/etcd:{}", lab.versions.etcd));
+        images.push(format!("registry.k8s.io/etcd:{}", config::etcd_tag(lab).unwrap_or_else(|| lab.versions.etcd.clone())));
         images.push(parts::sandbox_image(lab));
         images
     }
@@ -114,9 +114,7 @@ impl Distribution for Kubeadm {
 
     async fn required_images(&self, site: Site<'_>) -> Result<Vec<String>> {
         let lab = &site.blueprint.lab;
-        let script =
-            Script::new("list kubeadm's images", r#"kubeadm config images list --kubernetes-version "$version""#);
-        let listed = site.host.run(script.with("version", format!("v{}", lab.cluster.version))).await?;
+        let listed = site.host.run(script!("list kubeadm's images", "images.sh").with("config", config::init(site)?)).await?;
         let mut images: Vec<_> =
             listed.split_whitespace().map(str::to_owned).chain([parts::sandbox_image(lab)]).collect();
         images.sort();

@@ -26,6 +26,7 @@ impl Planner<'_> {
     pub(super) fn join(&mut self, scope: Scope, turn: &mut Vec<StepId>) {
         let upgraded = self.each_seat(ids::upgrade).into_iter().take(self.roster.control_planes().count());
         let upgraded: Vec<_> = upgraded.collect();
+        let awaits_upgrade = matches!(self.anchor.state, State::Member { version, .. } if version != self.lab.cluster.version);
         let mut arrived = Vec::new();
         for seat in &self.roster.seats {
             let is_founder = scope == Scope::Found && seat.name == self.anchor.name;
@@ -34,11 +35,15 @@ impl Planner<'_> {
                 State::Unknown(_) => continue,
                 State::Member { .. } => self.register(seat, Vec::new()),
                 _ if is_founder => self.register(seat, Vec::new()),
-                _ if self.is_holding() && (seat.is_control_plane() || seat.state == State::Replaced) => {
+                _ if self.is_holding() && (seat.is_control_plane() || awaits_upgrade || seat.state == State::Replaced) => {
                     self.hold_back(seat);
                     continue;
                 }
-                _ if seat.is_control_plane() || is_rebuilt => self.join_one(seat, scope, turn),
+                _ if seat.is_control_plane() || is_rebuilt => {
+                    // A control plane with no Node beside one that has a Node counts as dropped.
+                    turn.push(ids::register(self.anchor.name));
+                    self.join_one(seat, scope, turn);
+                }
                 _ => self.join_one(seat, scope, &mut upgraded.clone()),
             }
             if !seat.is_member() || scope == Scope::Found {

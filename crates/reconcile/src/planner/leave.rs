@@ -158,9 +158,11 @@ impl Planner<'_> {
         self.delete_node(leaver, turn);
     }
 
-    fn leave_etcd(&mut self, Leaver { name, node, etcd_address, .. }: &Leaver, turn: &mut Vec<StepId>) {
+    fn leave_etcd(&mut self, Leaver { name, node, reach, etcd_address, .. }: &Leaver, turn: &mut Vec<StepId>) {
         if let Some(address) = *etcd_address {
-            let work = Work::Host(self.anchor.reach.clone(), OnHost::RemoveFromEtcd { node: node.clone(), address });
+            let is_member = |host: &crate::facts::Host| host.is_member() && host.mark.as_ref().is_some_and(|mark| mark.owner.lab == self.lab.name && mark.place.node == *node);
+            let living = self.facts.host(reach).is_some_and(is_member).then(|| reach.clone());
+            let work = Work::Host(self.anchor.reach.clone(), OnHost::RemoveFromEtcd { node: node.clone(), address, living });
             let summary = "remove its etcd member, if the others keep their quorum";
             self.then(
                 turn,

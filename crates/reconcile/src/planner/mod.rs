@@ -95,7 +95,11 @@ pub fn up(
 
     planner.machines(scope)?;
     match scope {
-        Scope::Wait => {}
+        Scope::Wait if planner.is_holding() => {}
+        Scope::Wait => {
+            let why = planner.api_is_unknown().unwrap_or("a machine that cannot be reached may hold one");
+            planner.notes.push(Note::Held(format!("no cluster is founded: {why}")));
+        }
         Scope::Repair => planner.repair()?,
         Scope::Found | Scope::Change => planner.converge(scope)?,
     }
@@ -136,7 +140,7 @@ fn propose(
 
 fn scope<'a>(facts: &Facts, roster: &'a Roster<'a>, request: &Request) -> Result<(Scope, &'a Seat<'a>)> {
     let Some(first) = roster.control_planes().next() else { bail!("the lab has no control plane") };
-    let any_unknown = facts.hosts.values().any(Result::is_err);
+    let any_unknown = facts.hosts.values().any(Result::is_err) || matches!(facts.cluster, Fact::Unknown(_));
     if request.backup().is_some() {
         return Ok((if any_unknown { Scope::Wait } else { Scope::Found }, first));
     }
@@ -275,7 +279,8 @@ impl Planner<'_> {
             let summary = format!("write the lab's kubeconfig, for {server}");
             let step =
                 Step::new(ids::kubeconfig(), "lab", effect, summary, Work::Local(Local::WriteKubeconfig { server }));
-            self.add(step.after([ids::credentials()]));
+            // Having one says that there is a cluster.
+            self.add(step.after([ids::credentials(), ids::init()]));
         }
     }
 

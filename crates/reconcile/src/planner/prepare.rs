@@ -66,28 +66,32 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// With the API away, nothing can be drained and little can be made worse, so members are put right at once.
+    /// With the API away, nothing can be drained. It may be only this machine that cannot reach it, so what restarts
+    /// something still goes one at a time, and waits while a node is unknown.
     pub(super) fn repair(&mut self) -> Result<()> {
+        let (mut installs, mut renewals, mut settings) = (Vec::new(), Vec::new(), Vec::new());
         for seat in &self.roster.seats {
             let State::Member { version, .. } = seat.state else { continue };
-            let mut turn = Vec::new();
             // Which nodes there are to route to is not known.
-            let network = network::part(self.blueprint, &seat.member);
-            let mut parts = vec![network]
-                .into_iter()
-                .filter(|part| !matches!(state_of(seat, part), Ok(PartState::Outdated(_))))
-                .collect::<Vec<_>>();
+            let mut parts = vec![network::part(self.blueprint, &seat.member)];
+            parts.retain(|part| !matches!(state_of(seat, part), Ok(PartState::Outdated(_))));
             if version == self.lab.cluster.version {
+                let vip = self.roster.vip.filter(|_| seat.is_control_plane());
                 parts.extend(self.distribution.parts(self.blueprint, &seat.member)?.into_iter().map(|part| part.part));
-                parts.extend(
-                    self.roster.vip.filter(|_| seat.is_control_plane()).map(|vip| vip::part(Some(vip), &seat.member)),
-                );
+                parts.extend(vip.map(|vip| vip::part(Some(vip), &seat.member)));
+                settings.extend(self.configure(seat));
             }
             for part in parts {
-                self.install(seat, part, Effect::Disrupt)?.into_iter().for_each(|step| self.then(&mut turn, step));
+                let effect = if runs(seat, &part) { Effect::Disrupt } else { Effect::Update };
+                installs.extend(self.install(seat, part, effect)?);
             }
-            let configure = self.configure(seat).filter(|_| version == self.lab.cluster.version);
-            self.renew(seat).into_iter().chain(configure).for_each(|step| self.then(&mut turn, step));
+            renewals.extend(self.renew(seat));
+        }
+        let mut turn = Vec::new();
+        for step in installs.into_iter().chain(renewals).chain(settings) {
+            if step.effect == Effect::Update || !self.is_holding() {
+                self.then(&mut turn, step);
+            }
         }
         let before: Vec<_> = self.steps.keys().cloned().collect();
         self.add(self.on_api(ids::api(), "cluster", Effect::Update, "wait for the API", Api::Await).after(before));
@@ -186,9 +190,8 @@ impl Planner<'_> {
 
     /// A part that is stopped has nothing left to disturb.
     pub(super) fn must_roll(&self, seat: &Seat, part: &Part, disturbance: Disturbance) -> Result<bool> {
-        let runs = |unit| seat.host.is_some_and(|host| host.facts.units.contains(unit));
         let upgrading = matches!(seat.state, State::Member { version, .. } if version != self.lab.cluster.version);
-        let disturbs = disturbance != Disturbance::None && (upgrading || part.unit.is_none_or(runs));
+        let disturbs = disturbance != Disturbance::None && (upgrading || part.unit.is_none() || runs(seat, part));
         Ok(seat.is_member() && disturbs && state_of(seat, part)? != PartState::Current)
     }
 
@@ -213,7 +216,7 @@ impl Planner<'_> {
         Ok(Some(self.on_node(id, seat, effect, summary, OnNode::Install(part)).changing(changes).after(needs)))
     }
 
-    /// The table's images download ahead. The first node that has the distribution says which are really needed.
+    /// The table's images download ahead. A control plane says which are really needed.
     pub(super) fn images(&mut self, seat: &Seat) {
         let Some((lister, importer)) = self.distribution.image_parts() else { return };
         let mut needs = vec![ids::image_list()];
@@ -226,11 +229,9 @@ impl Planner<'_> {
                 needs.push(id);
             }
         }
-        if !self.steps.contains_key(&ids::image_list()) {
-            let summary = format!("ask {} which images it needs", self.lab.cluster.distribution);
-            let step = self.on_node(ids::image_list(), seat, Effect::Create, summary, OnNode::ListImages);
-            self.add(step.after([ids::part(lister, seat.name)]));
-        }
+        let summary = format!("ask {} which images it needs", self.lab.cluster.distribution);
+        let list = self.on_node(ids::image_list(), self.anchor, Effect::Create, summary, OnNode::ListImages);
+        self.add(list.after([ids::part(lister, self.anchor.name)]));
         // A member's runtime works already, and may be replaced only later.
         needs.extend((!seat.is_member()).then(|| ids::part(importer, seat.name)));
         let summary = format!("import the images of a {}", seat.member.role);
@@ -243,6 +244,10 @@ impl Planner<'_> {
         let on_host = |step: &&Step<Work>| matches!(&step.action, Work::Node(reach, ..) if *reach == seat.reach);
         self.steps.values().filter(on_host).map(|step| step.id.clone()).collect()
     }
+}
+
+fn runs(seat: &Seat, part: &Part) -> bool {
+    part.unit.zip(seat.host).is_some_and(|(unit, host)| host.facts.units.contains(unit))
 }
 
 fn state_of(seat: &Seat, part: &Part) -> Result<PartState> {

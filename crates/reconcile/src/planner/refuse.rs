@@ -72,7 +72,10 @@ fn check_versions(lab: &Lab, facts: &Facts, roster: &Roster) -> Result<()> {
                 Fault::new(format!(
                     "v{wanted} brings etcd 3.6, which is safe only from {SAFE_ETCD_3_5}, not from {etcd}"
                 ))
-                .hint("upgrade to the newest v1.33 first")
+                .hint(format!(
+                    "stay on v{version} for one `up` with etcd_version = \"{SAFE_ETCD_3_5}\" in [kubeadm]; \
+                     with k3s, upgrade to the newest v1.33 first"
+                ))
             );
         }
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use bootstrap::api::Departure;
-use bootstrap::{Disturbance, Fitted, NodePart, pki};
+use bootstrap::{Disturbance, Fitted, NodePart, Renewing, pki};
 use plan::{Change, Effect, Note, Step, StepId};
 use provision::vm;
 use topology::Cni;
@@ -129,7 +129,8 @@ impl Planner<'_> {
         let expires = seat.host?.certificates_expire(self.distribution.ca_file())?;
         let summary = format!("renew the certificates that expire on {}", expires.strftime("%F"));
         let step = self.on_node(ids::renew(seat.name), seat, Effect::Disrupt, summary, OnNode::RenewCertificates);
-        pki::is_due(expires, self.facts.now).then_some(step)
+        let was_cut_short = matches!(seat.host?.facts.record(), Ok(Some(Renewing(true))));
+        (was_cut_short || pki::is_due(expires, self.facts.now)).then_some(step)
     }
 
     /// Also planned on its own, where a run was cut short after the resize.

@@ -126,7 +126,7 @@ impl<'a> Roster<'a> {
             };
             let state = match state(facts, &reach, &member.name, request.replace.contains(&node.name)) {
                 unknown @ State::Unknown(_) => unknown,
-                _ if request.backup().is_some() && host.is_some() => State::Replaced,
+                _ if request.backup().is_some() && host.is_some() || facts.must_be_wiped(node) => State::Replaced,
                 state => state,
             };
             seats.push(Seat { name: &node.name, reach, member, size, host, state });

@@ -140,7 +140,13 @@ impl Run {
                 host::await_boot(&host).await
             }
             OnHost::CheckQuorumWithout { node } => distribution.check_quorum_without(&host, &node).await,
-            OnHost::RemoveFromEtcd { node, address } => distribution.remove_from_etcd(&host, &node, address).await,
+            OnHost::RemoveFromEtcd { node, address, living } => {
+                if let Some(leaver) = living {
+                    distribution.check_quorum_without(&host, &node).await?;
+                    host::write_record(&*self.connect(&leaver, PATIENCE).await?, &Membership::Leaving).await?;
+                }
+                distribution.remove_from_etcd(&host, &node, address).await
+            }
             OnHost::Reset => {
                 host::write_record(&host, &Membership::Leaving).await?;
                 distribution.reset(&host).await

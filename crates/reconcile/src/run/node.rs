@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
-use bootstrap::{Fitted, Mark, Member, Membership, Site, api, network, preflight};
+use bootstrap::{Fitted, Mark, Member, Membership, Renewing, Site, api, network, preflight};
 use futures::future::try_join_all;
 use plan::{Context, Poll};
 use provision::host::{self, Settings, write_record};
@@ -89,7 +89,11 @@ impl Run {
                 distribution.upgrade(site, leads).await?;
                 self.record_member(site, settings).await
             }
-            OnNode::RenewCertificates => distribution.renew_certificates(site).await,
+            OnNode::RenewCertificates => {
+                write_record(&host, &Renewing(true)).await?;
+                distribution.renew_certificates(site).await?;
+                write_record(&host, &Renewing(false)).await
+            }
             OnNode::Fit { size, rebooted } => {
                 host::grow(&host).await?;
                 // The kubelet reads the machine's size once, and after a reboot it has just done so.

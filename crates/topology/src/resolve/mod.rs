@@ -40,7 +40,7 @@ pub fn lab(path: &Path, file: &LabFile, report: &mut Report) -> Option<Lab> {
         versions: plumbing::versions(&file.versions, cluster.version)?,
         mirror: file.downloads.mirror.clone(),
         registries: plumbing::registries(file, report),
-        settings: plumbing::settings(file, block.distribution.0, report),
+        settings: plumbing::settings(file, block.distribution.0, cluster.version, report),
         apps: Apps::default(),
         name: name.or_else(|| "unnamed".parse().ok())?,
         path: canonical,

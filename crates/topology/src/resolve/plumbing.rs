@@ -90,7 +90,7 @@ pub fn registries(file: &LabFile, report: &mut Report) -> BTreeMap<String, Regis
     registries
 }
 
-pub fn settings(file: &LabFile, distribution: Option<Distribution>, report: &mut Report) -> Settings {
+pub fn settings(file: &LabFile, distribution: Option<Distribution>, version: Version, report: &mut Report) -> Settings {
     match (distribution, &file.kubeadm, &file.k3s) {
         (Some(own @ Distribution::K3s), Some(At { place, .. }), _)
         | (Some(own @ Distribution::Kubeadm), _, Some(At { place, .. })) => {
@@ -99,6 +99,12 @@ pub fn settings(file: &LabFile, distribution: Option<Distribution>, report: &mut
         _ => {}
     }
     let kubeadm = file.kubeadm.as_deref().cloned().unwrap_or_default();
+    // Data that etcd 3.6 has written cannot go back to 3.5.
+    if let Some(etcd) = &kubeadm.etcd_version
+        && ((etcd.major, etcd.minor) != (3, 5) || version >= Version::new(1, 34, 0))
+    {
+        report.error(&etcd.place, "takes a 3.5 release, and only before v1.34; remove it");
+    }
     let flags = |flags: Flags| flags.into_iter().map(|(name, value)| (name.0, value.0)).collect();
     Settings {
         kubelet: pass_on(&file.kubelet, &["apiVersion", "kind"], report),
@@ -111,6 +117,7 @@ pub fn settings(file: &LabFile, distribution: Option<Distribution>, report: &mut
             api_server_args: flags(kubeadm.api_server_args),
             controller_manager_args: flags(kubeadm.controller_manager_args),
             scheduler_args: flags(kubeadm.scheduler_args),
+            etcd_version: kubeadm.etcd_version.map(|version| version.value),
         },
     }
 }

@@ -60,6 +60,7 @@ const EDITS: &[(&str, &str, &str, Outcome)] = &[
     ("kubeadm.api_server_args", "", "[kubeadm]\napi_server_args = { v = '2' }", Step("configure/h3")),
     ("kubeadm.controller_manager_args", "", "[kubeadm]\ncontroller_manager_args = { v = '2' }", Step("configure/h3")),
     ("kubeadm.scheduler_args", "", "[kubeadm]\nscheduler_args = { v = '2' }", Step("configure/h3")),
+    ("kubeadm.etcd_version", "", "[kubeadm]\netcd_version = '3.5.26'", Step("configure/h3")),
     ("kubeadm.cert_sans", "", "[kubeadm]\ncert_sans = ['lab.example']", Step("configure/h3")),
     ("kubeadm.ignore_preflight_errors", "", "", Elsewhere("each init, join and upgrade reads it")),
     ("registry.mirror", "", "[registry.'docker.io']\nmirror = 'https://mirror.example'", Step("registries/h4")),
