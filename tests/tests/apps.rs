@@ -7,6 +7,11 @@ mod charts;
 #[path = "apps/objects.rs"]
 mod objects;
 #[cfg(test)]
+mod one_node;
+#[cfg(test)]
+#[path = "apps/private.rs"]
+mod private;
+#[cfg(test)]
 #[path = "apps/scene.rs"]
 mod scene;
 #[cfg(test)]
@@ -17,6 +22,7 @@ use scenarios::Rig;
 use scene::Scene;
 
 #[test]
+#[ignore = "needs the rig"]
 fn apps_converge_and_data_is_kept() {
     let rig = Rig::start();
     let mut scene = Scene::new(&rig);
@@ -25,6 +31,8 @@ fn apps_converge_and_data_is_kept() {
     charts::an_upgrade_keeps_what_the_chart_made_up(&scene);
     charts::a_failed_hook_and_a_killed_up_are_finished_by_the_next(&scene);
     charts::removal_goes_in_reverse_and_keeps_data(&scene);
+    private::an_operator_comes_with_a_login_and_its_webhook_has_its_say(&scene);
+    objects::scaling_down_deletes_no_claim_unasked(&scene);
     charts::charts_come_from_archives_repositories_and_registries(&scene);
     charts::a_release_of_helm_is_taken_over_without_a_restart(&scene);
     charts::a_timeout_says_why(&scene);

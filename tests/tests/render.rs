@@ -146,6 +146,22 @@ fn a_plan_says_what_default_deny_blocks() {
 }
 
 #[test]
+fn a_plan_refuses_a_pool_with_an_address_that_a_vm_will_get() {
+    let sandbox = Sandbox::new();
+    let cluster = "[cluster]\ndistribution = 'kubeadm'\ntopology = 'k8s-ha'\nversion = 'v1.33.4'\naddons = ['metallb']";
+    let plan = |pool: &str| {
+        let blocks = format!("[network]\nsubnet = '192.0.2.0/24'\n[addon.metallb]\npool = '{pool}'");
+        sandbox.write("vms.toml", &format!("{cluster}\n{blocks}"));
+        sandbox.run(&["plan", "vms.toml", "--offline"])
+    };
+    for (pool, holder) in [("192.0.2.3-192.0.2.9", "the address of cp-1"), ("192.0.2.2", "the cluster's vip")] {
+        let refused = plan(pool);
+        assert!(refused.code != 0 && refused.stderr.contains(holder), "{refused}");
+    }
+    plan("192.0.2.200-192.0.2.209").success();
+}
+
+#[test]
 fn the_examples_render_in_every_format() {
     let sandbox = Sandbox::new();
     for example in ["mini-pcs", "home-server.toml", "gitops.toml"] {
@@ -162,11 +178,16 @@ fn the_examples_render_in_every_format() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn the_api_server_accepts_every_format() {
+fn a_chart_brings_the_network_and_the_api_server_accepts_every_format() {
     let rig = Rig::start();
     rig.hosts(&[one_node::HOST]);
-    let lab = rig.lab("one", &one_node::lab("", ""));
+    // Any cluster would do, so this is one whose node is Ready only once a chart has brought its pod network.
+    let network = concat!("[addon.flannel]\nchart = '", env!("CARGO_MANIFEST_DIR"), "/charts/bridge'");
+    let lab = rig.lab("one", &one_node::lab("cni = 'flannel'", network));
     lab.ok(&["up", "--yes"]);
+    assert_eq!(rig.ssh(one_node::HOST, "ls /etc/cni/net.d"), "10-bridge.conflist\n");
+    lab.kubectl(&["wait", "--for=condition=Ready", "--timeout=0", "nodes", "--all"]);
+
     // A dry run creates nothing, so what the objects go in, and their kinds, must be there.
     for namespace in ["shop", "argocd"] {
         lab.kubectl(&["create", "namespace", namespace]);

@@ -110,6 +110,11 @@ pub fn a_failed_hook_and_a_killed_up_are_finished_by_the_next(scene: &Scene) {
     assert_has(&scene.failing_up(), &["pre-upgrade hook migrate", "Job store/migrate failed", "no such table"]);
     assert_eq!(scene.names("-n store job/migrate").len(), 1, "a failed hook stays, to be looked at");
 
+    scene.lab.edit("migration =", "tidy = true, migration =");
+    assert_has(&scene.failing_up(), &["no such table"]);
+    assert_eq!(scene.names("-n store job/migrate"), [""; 0], "unless its policy is hook-failed");
+
+    scene.lab.edit("tidy = true, ", "");
     scene.lab.edit("echo no such table; false", "sleep 9999");
     let up = scene.up_in_background(&[]);
     eventually("the hook to start", 60, || {
@@ -118,11 +123,11 @@ pub fn a_failed_hook_and_a_killed_up_are_finished_by_the_next(scene: &Scene) {
         job.contains("sleep 9999").then_some(()).ok_or(job)
     });
     drop(up);
-    assert_eq!(history(scene, "shop -n store"), ["superseded", "deployed", "failed", "pending-upgrade"]);
+    assert_eq!(history(scene, "shop -n store"), ["superseded", "deployed", "failed", "failed", "pending-upgrade"]);
 
     scene.lab.edit("sleep 9999", "echo done");
     scene.up(&[]);
-    assert_eq!(history(scene, "shop -n store"), ["superseded", "superseded", "failed", "failed", "deployed"]);
+    assert_eq!(history(scene, "shop -n store"), ["superseded", "superseded", "failed", "failed", "failed", "deployed"]);
 }
 
 pub fn removal_goes_in_reverse_and_keeps_data(scene: &Scene) {
@@ -160,7 +165,7 @@ pub fn removal_goes_in_reverse_and_keeps_data(scene: &Scene) {
         &scene.plan_text(),
         &[
             "Database db/photos is no longer declared, and is kept",
-            "CustomResourceDefinition widgets.example.test is no longer declared, and is kept",
+            "2 CRDs of example.test are no longer declared, and are kept",
             "PersistentVolumeClaim store/data-store-0 is no longer declared, and is kept",
             "Namespace db is no longer declared, and is kept",
         ],

@@ -1,8 +1,23 @@
 //! Typed blocks and manifests: diffs, drift and prune.
 
 use scenarios::eventually;
+use serde_json::json;
 
 use crate::scene::{Scene, assert_has};
+
+pub fn scaling_down_deletes_no_claim_unasked(scene: &Scene) {
+    let set = include_str!("shrinking.yaml");
+    scene.lab.write("shrinking.yaml", set);
+    scene.declare("[manifest.logs]\npath = 'shrinking.yaml'\nwait = false");
+    scene.up(&[]);
+    eventually("the claim to be made", 60, || scene.lab.try_kubectl(&["get", "pvc", "data-logs-0"]));
+
+    scene.lab.write("shrinking.yaml", &set.replace("replicas: 1", "replicas: 0"));
+    assert_has(&scene.failing_up(), &["the claims of the pods that StatefulSet default/logs gives up"]);
+    assert_eq!(scene.get("statefulset logs")["spec"]["replicas"], 1);
+    scene.up(&["--allow-destroy"]);
+    eventually("the claim to go", 60, || scene.names("pvc").is_empty().then_some(()).ok_or("it is there"));
+}
 
 pub fn every_typed_kind_converges(scene: &Scene) {
     scene.kubectl("create configmap older --from-literal mine=yes");
@@ -14,6 +29,8 @@ pub fn every_typed_kind_converges(scene: &Scene) {
     assert_eq!(scene.get("-n shop job seed")["status"]["succeeded"], 1);
     let others = "-n shop ds/agent cronjob/nightly ingress/web pvc/photos networkpolicy/agent";
     assert_eq!(scene.names(others).len() + scene.names("application/blog").len(), 6);
+    scene.kubectl("wait -n shop pvc/media --for=jsonpath={.status.phase}=Bound");
+    assert_eq!(scene.get("pv shop.media")["spec"]["nfs"]["server"], "nas.example.test");
     assert_eq!(scene.names("-n shop job/once"), [""; 0]);
     assert_eq!(scene.plan().steps(), [""; 0], "a Job that cleaned itself up does not run again");
 }
@@ -89,27 +106,40 @@ pub fn what_cannot_change_in_place_is_replaced_unless_it_is_data(scene: &Scene) 
 
 pub fn prune_takes_only_what_the_lab_established(scene: &Scene) {
     let mut copy = scene.get("-n shop configmap settings");
-    copy["metadata"] = serde_json::json!({ "namespace": "shop", "name": "copy", "labels": copy["metadata"]["labels"] });
+    copy["metadata"] = json!({ "namespace": "shop", "name": "copy", "labels": copy["metadata"]["labels"] });
     scene.lab.apply(&copy.to_string());
 
+    let uid = &scene.get("ingressclass stand-in")["metadata"]["uid"];
+    let owner = json!({ "apiVersion": "networking.k8s.io/v1", "kind": "IngressClass", "name": "stand-in", "uid": uid });
+    let metadata = json!({ "name": "tenant", "ownerReferences": [owner] });
+    scene.lab.apply(&json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata }).to_string());
+    let finalizers = r#"patch application blog --type merge -p {"metadata":{"finalizers":LIST}}"#;
+    scene.kubectl(&finalizers.replace("LIST", r#"["resources-finalizer.argocd.argoproj.io"]"#));
+
     scene.declare("");
+    assert_has(
+        &scene.plan_text(),
+        &["it and all that it owns, with Namespace tenant", "it and all that it has deployed"],
+    );
+    scene.kubectl(&finalizers.replace("LIST", "null"));
+    scene.kubectl(r#"patch namespace tenant --type merge -p {"metadata":{"ownerReferences":null}}"#);
     assert_eq!(scene.plan().steps(), ["prune update"]);
     scene.up(&[]);
     let kinds =
         "deployments,statefulsets,daemonsets,jobs,cronjobs,services,ingresses,networkpolicies,secrets,pvc,configmaps";
     assert_eq!(
         scene.names(&format!("-n shop {kinds}")),
-        ["persistentvolumeclaim/photos", "configmap/copy", "configmap/kube-root-ca.crt"]
+        ["persistentvolumeclaim/media", "persistentvolumeclaim/photos", "configmap/copy", "configmap/kube-root-ca.crt"]
     );
     assert_eq!(scene.names("ingressclasses,applications"), [""; 0]);
     let older = scene.get("configmap older");
     assert_eq!((&older["data"]["mine"], older["metadata"].get("labels")), (&"yes".into(), None));
     let kept =
         ["PersistentVolumeClaim shop/photos", "Namespace shop", "CustomResourceDefinition applications.argoproj.io"];
-    assert_has(&scene.plan_text(), &kept);
+    assert_has(&scene.plan_text(), &[&kept[..], &["PersistentVolume shop.media"]].concat());
 
     scene.declare("[namespace.shop]\ndefault_deny = false");
     scene.up(&["--allow-destroy"]);
-    assert_eq!(scene.names("-n shop pvc,crd"), [""; 0]);
+    assert_eq!(scene.names("-n shop pvc,pv,crd"), [""; 0]);
     assert_eq!(scene.names("-n shop configmap/copy").len(), 1);
 }

@@ -7,13 +7,13 @@ use std::process::{Child, Command, Stdio};
 use scenarios::{Lab, Output, Rig};
 use serde_json::Value;
 
-const HOST: u8 = 5;
+use crate::one_node::{self, HOST};
+
 pub const CHARTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts");
 
 pub struct Scene<'a> {
     pub rig: &'a Rig,
     pub lab: Lab<'a>,
-    cluster: String,
     /// Everything that `homelab` has printed.
     pub transcript: RefCell<String>,
 }
@@ -21,15 +21,14 @@ pub struct Scene<'a> {
 impl<'a> Scene<'a> {
     pub fn new(rig: &'a Rig) -> Self {
         rig.hosts(&[HOST]);
-        let metal = include_str!("../../rig/labs/metal.toml");
-        let plumbing = &metal[metal.find("[ssh]").expect("metal.toml has [ssh]")..];
-        let cluster = format!("{}{plumbing}", include_str!("cluster.toml").replace("HOST", &(10 + HOST).to_string()));
-        Self { rig, lab: rig.lab("apps", &cluster), cluster, transcript: RefCell::default() }
+        // The rig has no package repository, and nothing here mounts an export.
+        rig.ssh(HOST, "ln -sf /bin/false /usr/sbin/mount.nfs");
+        Self { rig, lab: rig.lab("apps", &one_node::lab("", "")), transcript: RefCell::default() }
     }
 
     /// Replaces all the lab's apps.
     pub fn declare(&self, apps: &str) {
-        self.lab.write("apps.toml", &format!("{}\n{}", self.cluster, apps.replace("CHARTS", CHARTS)));
+        self.lab.write("apps.toml", &one_node::lab("", &apps.replace("CHARTS", CHARTS)));
     }
 
     pub fn run(&self, args: &[&str]) -> Output {
@@ -55,13 +54,13 @@ impl<'a> Scene<'a> {
     pub fn up_in_background(&self, flags: &[&str]) -> Background {
         let binary = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("homelab");
         let root = self.lab.sandbox().root();
-        let mut up = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/rig/rig"));
-        up.arg("exec").arg(binary).arg("up").arg(self.lab.path()).arg("--yes").args(flags);
+        let mut up = in_rig();
+        up.arg(binary).arg("up").arg(self.lab.path()).arg("--yes").args(flags);
         up.envs(
             [("HOME", "home"), ("XDG_DATA_HOME", "data"), ("XDG_STATE_HOME", "state")].map(|(k, v)| (k, root.join(v))),
         );
         up.env("XDG_CACHE_HOME", self.rig.file("cache")).stdin(Stdio::null()).stdout(Stdio::null());
-        Background(up.process_group(0).spawn().unwrap())
+        Background::start(&mut up)
     }
 
     #[track_caller]
@@ -117,10 +116,21 @@ impl<'a> Scene<'a> {
     }
 }
 
+/// Add the program to run inside the rig's network.
+pub fn in_rig() -> Command {
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/rig/rig"));
+    command.arg("exec");
+    command
+}
+
 /// Dropping it is a `kill -9`.
 pub struct Background(Child);
 
 impl Background {
+    pub fn start(command: &mut Command) -> Self {
+        Self(command.process_group(0).spawn().unwrap())
+    }
+
     pub fn succeeds(mut self) -> bool {
         self.0.wait().unwrap().success()
     }

@@ -104,7 +104,7 @@ pub fn generated_values_rotate_and_survive_a_lost_file(scene: &Scene) {
 
 pub fn no_value_was_ever_shown(scene: &Scene) {
     // The API server quotes a value that it refuses.
-    scene.lab.edit(r#"{ password = "env:PASSWORD" }"#, r#"{ password = "env:PASSWORD", claim = "env:PASSWORD", "nodeSelector.a" = "command:echo canary with spaces" }"#);
+    scene.lab.edit(r#"{ password = "env:PASSWORD" }"#, r#"{ password = "env:PASSWORD", claim = "env:PASSWORD", "nodeSelector.a" = "command:echo 'canary\" with spaces'" }"#);
     assert_has(&scene.failing_up(), &["Invalid value: \"(secret)\""]);
 
     let logs = files_under(&scene.lab.sandbox().root().join("state"));

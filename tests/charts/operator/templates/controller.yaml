@@ -42,3 +42,14 @@ webhooks:
       service: {namespace: {{ .Release.Namespace }}, name: controller}
     rules:
       - {apiGroups: [example.test], apiVersions: [v1], resources: [databases], operations: [CREATE]}
+  {{- with .Values.webhook }}
+  - name: outside.example.test
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    clientConfig:
+      url: {{ .url }}
+      caBundle: {{ b64enc .ca }}
+    rules:
+      - {apiGroups: [example.test], apiVersions: [v1], resources: [databases], operations: [CREATE]}
+  {{- end }}

@@ -15,7 +15,7 @@ metadata:
   name: migrate
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
-    helm.sh/hook-delete-policy: hook-succeeded
+    helm.sh/hook-delete-policy: hook-succeeded{{ if .Values.tidy }},hook-failed{{ end }}
 spec:
   backoffLimit: 0
   template:
