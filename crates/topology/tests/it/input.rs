@@ -91,7 +91,9 @@ fn ssh_targets_round_trip_or_are_refused() {
     for text in ["nuc", "root@10.0.0.1", "a.b@NUC.lan:2222", "[fd00::1]", "me@[fd00::1]:22", "me@corp@nuc"] {
         assert_eq!(text.parse::<SshTarget>().unwrap().to_string(), text);
     }
-    for text in ["", "@a", "a@", "-a", "-a@b", "a@-b", "a b", "a\nb", "$(id)", "a:0", "a:65536", "fd00::1", "10.0.0.256"] {
+    for text in
+        ["", "@a", "a@", "-a", "-a@b", "a@-b", "a b", "a\nb", "$(id)", "a:0", "a:65536", "fd00::1", "10.0.0.256"]
+    {
         assert!(text.parse::<SshTarget>().is_err(), "{text:?}");
     }
 }

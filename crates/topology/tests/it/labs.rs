@@ -66,7 +66,8 @@ fn three_hosts_are_a_whole_ha_lab_and_k3s_allows_a_fourth_without_etcd() {
 #[test]
 fn hosts_can_share_a_gateway() {
     for gateway in ["127.0.0.1", "192.168.1.1"] {
-        let hosts = host("a", "control-plane", &format!("{gateway}:2201")) + &host("b", "worker", &format!("{gateway}:2202"));
+        let hosts =
+            host("a", "control-plane", &format!("{gateway}:2201")) + &host("b", "worker", &format!("{gateway}:2202"));
         assert_eq!(names(&load(&kubeadm("k8s-multi", &format!("backend = \"ssh\"\n{hosts}"))).unwrap()), "a b");
     }
 }
@@ -76,7 +77,9 @@ fn the_rigs_labs_load() {
     let load = |name| topology::load(&repository().join("tests/rig/labs").join(name)).unwrap().lab;
     let metal = load("metal.toml");
     assert_eq!(names(&metal), "h1 h2 h3 h4");
-    assert!(matches!(&metal.nodes["h2"].machine, Machine::Ssh { target, .. } if target.to_string() == "root@10.77.0.12"));
+    assert!(
+        matches!(&metal.nodes["h2"].machine, Machine::Ssh { target, .. } if target.to_string() == "root@10.77.0.12")
+    );
     assert_eq!(metal.versions.containerd, Version::new(1, 7, 24));
     assert_eq!(metal.settings.kubelet["evictionHard"]["nodefs.available"], "0%");
     assert_eq!(metal.settings.kubeadm.ignore_preflight_errors, ["SystemVerification"]);
