@@ -53,9 +53,13 @@ impl Lab<'_> {
     /// What a script printed in a new pod on this node. It gets one try.
     #[track_caller]
     pub fn in_new_pod(&self, node: &str, script: &str) -> String {
-        let container = serde_json::json!({"name": "once", "image": "example.test/busybox:1", "command": ["sh", "-ec", script]});
+        let container =
+            serde_json::json!({"name": "once", "image": "example.test/busybox:1", "command": ["sh", "-ec", script]});
         let spec = serde_json::json!({"nodeName": node, "restartPolicy": "Never", "containers": [container]});
-        self.apply(&serde_json::json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "once"}, "spec": spec}).to_string());
+        self.apply(
+            &serde_json::json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "once"}, "spec": spec})
+                .to_string(),
+        );
         let phase = eventually("the pod ends", 120, || {
             let phase = self.kubectl(&["get", "pod", "once", "-o", "jsonpath={.status.phase}"]);
             if matches!(phase.as_str(), "Succeeded" | "Failed") { Ok(phase) } else { Err(phase) }

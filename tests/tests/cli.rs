@@ -21,7 +21,8 @@ fn init_writes_a_lab_that_plans_and_overwrites_nothing() {
     let sandbox = Sandbox::new();
     assert!(sandbox.ok(&["init", "acme"]).stderr.contains("homelab up acme"));
     assert_eq!(sandbox.ok(&["validate"]).stdout, "acme is valid: 4 nodes, 0 app blocks\n");
-    let memory: u64 = plan(&sandbox)["nodes"].as_array().unwrap().iter().map(|node| node["memory_mib"].as_u64().unwrap()).sum();
+    let memory: u64 =
+        plan(&sandbox)["nodes"].as_array().unwrap().iter().map(|node| node["memory_mib"].as_u64().unwrap()).sum();
     assert_eq!(memory, 8 * 1024);
     assert_eq!(sandbox.run(&["init", "acme", "--topology", "k8s-ha"]).code, 2);
     assert!(sandbox.read("acme.toml").contains("k8s-multi"));
@@ -82,9 +83,15 @@ fn bad_input_exits_2_and_says_all_that_is_wrong() {
 fn doctor_names_what_is_missing_and_the_command_that_installs_it() {
     let sandbox = Sandbox::new();
     let socket = sandbox.path().join("no-libvirt");
-    sandbox.write("acme.toml", &format!("{SINGLE}[hypervisor.here]\nuri = 'qemu+unix:///system?socket={}'", socket.display()));
+    sandbox.write(
+        "acme.toml",
+        &format!("{SINGLE}[hypervisor.here]\nuri = 'qemu+unix:///system?socket={}'", socket.display()),
+    );
     let output = sandbox.run(&["doctor", "acme"]);
-    assert!(output.code == 1 && output.stdout.contains("problem libvirt") && output.stdout.contains("apt install"), "{output}");
+    assert!(
+        output.code == 1 && output.stdout.contains("problem libvirt") && output.stdout.contains("apt install"),
+        "{output}"
+    );
 }
 
 #[test]

@@ -103,7 +103,8 @@ fn a_chart_runs(lab: &Lab) {
 }
 
 fn a_second_up_does_nothing(rig: &Rig, lab: &Lab) {
-    let touched = || HOSTS.map(|host| rig.ssh(host, "find /var/lib/homelab /etc/kubernetes -printf '%p %T@\\n'; pidof kubelet"));
+    let touched =
+        || HOSTS.map(|host| rig.ssh(host, "find /var/lib/homelab /etc/kubernetes -printf '%p %T@\\n'; pidof kubelet"));
     let before = touched();
     assert!(lab.up(&[]).contains("Nothing to do."));
     assert_eq!(touched(), before);
@@ -118,7 +119,9 @@ fn the_user_gets_in(lab: &Lab) {
     lab.sandbox().write(&theirs, "current-context: work\ncontexts: [{name: work, context: {cluster: work}}]\n");
     lab.ok(&["kubeconfig", "--merge"]);
     let merged = lab.sandbox().read(&theirs);
-    assert!(merged.contains("current-context: work") && merged.contains("name: work") && merged.contains("homelab-metal"));
+    assert!(
+        merged.contains("current-context: work") && merged.contains("name: work") && merged.contains("homelab-metal")
+    );
 }
 
 fn others_are_kept_out(rig: &Rig, lab: &Lab) {
@@ -170,7 +173,10 @@ fn down_spares_what_is_not_the_labs(rig: &Rig, lab: &Lab, blank: &Footprint) {
 
     lab.ok(&["down", "--yes", "--allow-destroy"]);
     assert_unchanged(rig, blank);
-    assert_eq!(HOSTS.map(|host| rig.ssh(host, "ps -eo comm | grep -E 'kube|containerd|etcd|pause|httpd' || true")), [""; 4]);
+    assert_eq!(
+        HOSTS.map(|host| rig.ssh(host, "ps -eo comm | grep -E 'kube|containerd|etcd|pause|httpd' || true")),
+        [""; 4]
+    );
 }
 
 #[test]
@@ -180,7 +186,10 @@ fn hosts_are_checked_before_anything_changes() {
     rig.hosts(&HOSTS);
     let lab = rig.lab("metal", METAL);
     rig.ssh(2, "mkdir -p /etc/containerd && echo 'disabled_plugins = [\"cri\"]' >/etc/containerd/config.toml");
-    rig.ssh(3, &format!("echo {} >/tmp/id; mount --bind /tmp/id /etc/machine-id", rig.ssh(4, "cat /etc/machine-id").trim()));
+    rig.ssh(
+        3,
+        &format!("echo {} >/tmp/id; mount --bind /tmp/id /etc/machine-id", rig.ssh(4, "cat /etc/machine-id").trim()),
+    );
     let before = footprint(&rig);
     lab.refuses(&["up", "--yes"], "h2: it has files of another Kubernetes or container runtime");
     lab.refuses(&["up", "--yes"], "h4 has the same machine id as h3");
@@ -206,5 +215,7 @@ fn hosts_are_checked_before_anything_changes() {
     assert!(lab.up(&[]).contains("install iptables with apt or dnf"));
     rig.ssh(1, "echo '# by hand' >>/etc/containerd/certs.d/example.test/hosts.toml; systemctl stop kubelet");
     let repair = lab.up(&[]);
-    assert!(repair.contains("restore the edited or missing files of registry mirrors") && repair.contains("start kubelet"));
+    assert!(
+        repair.contains("restore the edited or missing files of registry mirrors") && repair.contains("start kubelet")
+    );
 }

@@ -97,6 +97,7 @@ impl Claims {
         leftovers.extend(behind);
         leftovers.sort_by(|a, b| a.live.id.cmp(&b.live.id));
         leftovers.dedup_by(|a, b| a.live.id == b.live.id);
+        keep_passwords(&mut leftovers);
         leftovers
     }
 
@@ -109,6 +110,18 @@ impl Claims {
             Fate::Keep("it is marked `helm.sh/resource-policy: keep`".into())
         } else {
             self.would_lose(live).map_or(Fate::Delete, Fate::Data)
+        }
+    }
+}
+
+/// A database that is kept is no use without the password that its chart made up.
+fn keep_passwords(leftovers: &mut [Leftover]) {
+    let data = leftovers.iter().filter(|leftover| matches!(leftover.fate, Fate::Data(_)));
+    let data: HashMap<_, _> = data.map(|data| (data.live.id.namespace.clone(), data.live.id.clone())).collect();
+    for Leftover { live, fate } in leftovers {
+        let is_a_charts_secret = live.id.is("Secret") && live.annotation(mark::RELEASE_NAME).is_some();
+        if let Some(data) = data.get(&live.id.namespace).filter(|_| is_a_charts_secret && *fate == Fate::Delete) {
+            *fate = Fate::Data(format!("{}, which may hold the password to {data}", live.id));
         }
     }
 }

@@ -105,10 +105,14 @@ mod tests {
             "shape":{"distribution":"kubeadm","cni":"routed","pod_cidr":"10.244.0.0/16","service_cidr":"10.96.0.0/12"},
             "schedulable_control_plane":true}"#;
         let mark: Mark = serde_json::from_str(mark).unwrap();
-        assert_eq!((mark.owner.lab.as_str(), mark.place.role, mark.place.shape.cni), ("acme", Role::ControlPlane, Cni::Routed));
+        assert_eq!(
+            (mark.owner.lab.as_str(), mark.place.role, mark.place.shape.cni),
+            ("acme", Role::ControlPlane, Cni::Routed)
+        );
 
         let states = r#"["founding","joining","leaving",{"member":{"version":"1.33.4","settings":{"a":"b"}}}]"#;
-        let member = Membership::Member { version: Version::new(1, 33, 4), settings: [("a".into(), "b".into())].into() };
+        let member =
+            Membership::Member { version: Version::new(1, 33, 4), settings: [("a".into(), "b".into())].into() };
         let states: Vec<Membership> = serde_json::from_str(states).unwrap();
         assert_eq!(states, [Membership::Founding, Membership::Joining, Membership::Leaving, member]);
 

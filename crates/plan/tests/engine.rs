@@ -17,7 +17,10 @@ async fn pretend(does: &str, context: Context, stop: CancellationToken) -> anyho
     match does {
         "fail" => return Err(Fault::new("it broke").output("one\ntwo\x1b[2J").hint("mend it")).context("on the node"),
         "panic" => panic!("a bug"),
-        "hang" => wait_until(&context, Duration::from_millis(1), || async { Ok(Poll::Pending("a closed door".into())) }).await?,
+        "hang" => {
+            wait_until(&context, Duration::from_millis(1), || async { Ok(Poll::Pending("a closed door".into())) })
+                .await?
+        }
         "publish" => context.publish(42_u8),
         "read" => ensure!(*context.input::<u8>(&StepId::new("a"))? == 42),
         "stop" => stop.cancel(),
@@ -38,7 +41,13 @@ async fn run(steps: Vec<Step<&'static str>>) -> (BTreeMap<String, Outcome>, Vec<
 
 #[tokio::test]
 async fn a_failure_skips_its_dependents_and_nothing_else() {
-    let steps = vec![step("a", &[], "fail"), step("b", &["a"], ""), step("c", &["b"], ""), step("d", &[], "panic"), step("e", &[], "")];
+    let steps = vec![
+        step("a", &[], "fail"),
+        step("b", &["a"], ""),
+        step("c", &["b"], ""),
+        step("d", &[], "panic"),
+        step("e", &[], ""),
+    ];
     let (outcomes, _) = run(steps).await;
     let Outcome::Failed(failure) = &outcomes["a"] else { panic!("{outcomes:?}") };
     assert_eq!((failure.message.as_str(), failure.hint.as_deref()), ("on the node: it broke", Some("mend it")));
@@ -56,18 +65,22 @@ async fn a_best_effort_step_warns_and_lets_dependents_go_on() {
 #[tokio::test]
 async fn a_missed_deadline_says_what_was_last_seen() {
     let (outcomes, _) = run(vec![step("a", &[], "hang").within(Duration::from_millis(50))]).await;
-    assert!(matches!(&outcomes["a"], Outcome::Failed(failure) if failure.message.ends_with("last seen: a closed door")));
+    assert!(
+        matches!(&outcomes["a"], Outcome::Failed(failure) if failure.message.ends_with("last seen: a closed door"))
+    );
 }
 
 #[tokio::test]
 async fn a_value_reaches_only_the_steps_that_need_its_maker() {
-    let (outcomes, _) = run(vec![step("a", &[], "publish"), step("b", &["a"], "read"), step("c", &["b"], "read")]).await;
+    let (outcomes, _) =
+        run(vec![step("a", &[], "publish"), step("b", &["a"], "read"), step("c", &["b"], "read")]).await;
     assert!(matches!((&outcomes["b"], &outcomes["c"]), (Outcome::Done, Outcome::Failed(_))));
 }
 
 #[tokio::test]
 async fn steps_run_at_once_and_a_stop_lets_running_ones_end() {
-    let steps = vec![step("a", &[], "await stop"), step("b", &[], ""), step("c", &["b"], "stop"), step("d", &["a"], "")];
+    let steps =
+        vec![step("a", &[], "await stop"), step("b", &[], ""), step("c", &["b"], "stop"), step("d", &["a"], "")];
     let (outcomes, _) = run(steps).await;
     assert_eq!((&outcomes["a"], &outcomes["d"]), (&Outcome::Done, &Outcome::Cancelled));
 }
@@ -86,7 +99,9 @@ fn the_hash_covers_actions_and_shared_inputs() {
 
 fn graphs() -> impl Strategy<Value = Vec<Step<&'static str>>> {
     prop::collection::vec(prop::collection::vec(0..20_usize, 0..4), 1..20).prop_map(|all| {
-        let earlier = |n: usize, needs: Vec<usize>| needs.into_iter().filter(move |need| *need < n).map(|need| StepId::new(need.to_string()));
+        let earlier = |n: usize, needs: Vec<usize>| {
+            needs.into_iter().filter(move |need| *need < n).map(|need| StepId::new(need.to_string()))
+        };
         all.into_iter().enumerate().map(|(n, needs)| step(&n.to_string(), &[], "").after(earlier(n, needs))).collect()
     })
 }

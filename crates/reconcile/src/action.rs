@@ -5,11 +5,11 @@ use std::net::Ipv4Addr;
 
 use bootstrap::api::{Departure, Registration};
 use bootstrap::{Member, Place};
+use ipnet::Ipv4Net;
 use provision::host::{Package, Part, Settings, Supply};
 use provision::ssh::NewHostKey;
 use provision::vm;
 use serde::Serialize;
-use ipnet::Ipv4Net;
 use topology::{Arch, Name, Size, Version};
 
 use crate::BackupTarget;
@@ -87,7 +87,9 @@ pub enum OnNode {
     Install(Part),
     ListImages,
     ImportImages,
-    LoadBackup { snapshot_sha256: String },
+    LoadBackup {
+        snapshot_sha256: String,
+    },
     Init,
     FinishInit,
     Join,
@@ -147,7 +149,7 @@ pub mod ids {
     ids! {
         for the lab: credentials = "credentials", kubeconfig = "kubeconfig", image_list = "image-list", init = "init",
             finish_init = "finish-init", api = "api", dns = "dns", proxy = "kube-proxy", backup = "backup",
-            load_backup = "load-backup";
+            load_backup = "load-backup", apps = "apps";
         for a node: host_key = "host-key", wake = "wake", claim = "claim", packages = "packages", images = "images",
             register = "register", join = "join", ready = "ready", services = "services", quorum = "quorum",
             upgrade = "upgrade", configure = "configure", renew = "renew", drain = "drain", fit = "fit",

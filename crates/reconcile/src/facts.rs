@@ -134,10 +134,13 @@ impl Facts {
     /// Its reset was cut short, or it is a control plane that the others went on without.
     pub fn must_be_wiped(&self, node: &topology::Node) -> bool {
         let (name, host) = (self.node_name(node), self.host(&Reach::of(node)));
-        let is_control_plane = |name: &Name| self.node(name).and_then(|node| node.registration.as_ref()).is_some_and(|it| it.role == Role::ControlPlane);
+        let is_control_plane = |name: &Name| {
+            self.node(name).and_then(|node| node.registration.as_ref()).is_some_and(|it| it.role == Role::ControlPlane)
+        };
         let was_dropped = !is_control_plane(&name) && self.registered().any(|(other, _)| is_control_plane(other));
         host.is_some_and(|host| {
-            host.membership == Some(Membership::Leaving) || host.is_member() && host.has_role(Role::ControlPlane) && was_dropped
+            host.membership == Some(Membership::Leaving)
+                || host.is_member() && host.has_role(Role::ControlPlane) && was_dropped
         })
     }
 

@@ -44,8 +44,11 @@ impl Session {
         self.observe_hosts(unseen.cloned().collect(), &mut facts, request).await;
         if matches!(request.goal, Goal::Up) {
             self.observe_etcd(&mut facts, request).await?;
-            let replaced =
-                lab.nodes.values().filter(|node| request.replace.contains(&node.name) || facts.must_be_wiped(node)).map(|node| facts.node_name(node));
+            let replaced = lab
+                .nodes
+                .values()
+                .filter(|node| request.replace.contains(&node.name) || facts.must_be_wiped(node))
+                .map(|node| facts.node_name(node));
             let client = &way_in.client;
             let data = try_join_all(
                 leaving
@@ -134,8 +137,10 @@ impl Session {
 
     /// A cluster that exists never gets a new CA: its own is read from a control plane.
     async fn recover_keys(&self, facts: &mut Facts, request: &Request) -> Result<()> {
-        let ours = facts.keys.credentials().map(|credentials| pki::der(credentials.ca.certificate.as_bytes())).transpose()?;
-        let replaced: Vec<_> = request.replace.iter().filter_map(|name| self.lab.nodes.get(name)).map(Reach::of).collect();
+        let ours =
+            facts.keys.credentials().map(|credentials| pki::der(credentials.ca.certificate.as_bytes())).transpose()?;
+        let replaced: Vec<_> =
+            request.replace.iter().filter_map(|name| self.lab.nodes.get(name)).map(Reach::of).collect();
         let ca_of = |host: &Host| host.facts.certificates.get(self.distribution.ca_file()).cloned();
         let staying = || facts.reached().filter(|(reach, _)| !replaced.contains(reach));
         // A host that is left over from an earlier lab of this name must not outvote the cluster.

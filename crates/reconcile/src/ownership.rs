@@ -32,7 +32,8 @@ pub fn marked_id(facts: &Facts) -> Option<&Name> {
     let control_planes = facts.reached().filter(|(_, host)| host.has_role(Role::ControlPlane));
     let owners = control_planes.filter_map(|(_, host)| host.mark.as_ref()).map(|mark| &mark.owner);
     let ids = || marks(facts).map(|owner| &owner.id);
-    let of_keys = facts.keys.credentials().map(|credentials| &credentials.owner.id).filter(|id| ids().any(|other| other == *id));
+    let of_keys =
+        facts.keys.credentials().map(|credentials| &credentials.owner.id).filter(|id| ids().any(|other| other == *id));
     of_keys.or_else(|| owners.map(|owner| &owner.id).chain(ids()).next())
 }
 

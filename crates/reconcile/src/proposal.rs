@@ -8,9 +8,9 @@ use provision::vm::{Capacity, PowerGoal};
 use serde::Serialize;
 use topology::{Lab, Name, Role};
 
-use crate::{Action, Backup, BackupTarget};
 use crate::action::ids;
 use crate::run::Setting;
+use crate::{Action, Backup, BackupTarget};
 
 /// What the user asked for.
 #[derive(Debug, Clone, Default)]

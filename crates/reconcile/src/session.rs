@@ -65,7 +65,11 @@ impl Session {
                     // They come back with etcd.
                     plan::Draft::default()
                 } else {
-                    addons::plan(&self.lab, &addons::observe(&self.lab, &self.workspace, cluster).await?, request.destroy_data)?
+                    addons::plan(
+                        &self.lab,
+                        &addons::observe(&self.lab, &self.workspace, cluster).await?,
+                        request.destroy_data,
+                    )?
                 };
                 planner::up(&self.lab, self.distribution, &facts, apps, request)?
             }

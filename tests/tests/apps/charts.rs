@@ -167,6 +167,7 @@ pub fn removal_goes_in_reverse_and_keeps_data(scene: &Scene) {
             "Database db/photos is no longer declared, and is kept",
             "2 CRDs of example.test are no longer declared, and are kept",
             "PersistentVolumeClaim store/data-store-0 is no longer declared, and is kept",
+            "Secret store/made-up is no longer declared, and is kept",
             "Namespace db is no longer declared, and is kept",
         ],
     );

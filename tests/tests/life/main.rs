@@ -41,7 +41,9 @@ impl Subject {
         let nodes: String = control_planes.chain(workers.iter().map(|host| node(*host, "worker"))).collect();
         let plumbing = if self.is_kubeadm() { plumbing() } else { include_str!("k3s-plumbing.toml") };
         let Self { distribution, version } = self;
-        format!("[cluster]\ndistribution = '{distribution}'\nversion = '{version}'\nbackend = 'ssh'\n{topology}\n{nodes}{plumbing}")
+        format!(
+            "[cluster]\ndistribution = '{distribution}'\nversion = '{version}'\nbackend = 'ssh'\n{topology}\n{nodes}{plumbing}"
+        )
     }
 
     fn lab<'a>(&self, rig: &'a Rig, control_planes: &[u8], workers: &[u8]) -> Lab<'a> {

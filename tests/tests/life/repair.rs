@@ -63,7 +63,9 @@ fn expired_certificates_are_renewed(rig: &Rig, lab: &Lab) {
         openssl x509 -in $name.crt -CA ca.crt -CAkey ca.key -not_before 20200101000000Z -not_after 20210101000000Z -out new
         mv new $name.crt; done";
     rig.ssh(13, expire);
-    scenarios::eventually("the API is refused", 120, || lab.try_kubectl(&["get", "nodes"]).err().ok_or("it is trusted"));
+    scenarios::eventually("the API is refused", 120, || {
+        lab.try_kubectl(&["get", "nodes"]).err().ok_or("it is trusted")
+    });
     assert!(lab.run(&["status"]).stdout.contains("2021-01-01"));
     assert!(lab.up(&[]).contains("renew the certificates that expire on 2021-01-01"));
     assert!(!lab.ok(&["status"]).stdout.contains("2021"));

@@ -31,7 +31,18 @@ fn slow_settings_are_applied_and_taken_back() {
     assert_eq!(max_pods(&lab), 99);
     lab.kubectl(&["create", "service", "nodeport", "low", "--tcp", "80", "--node-port", "8080"]);
     lab.kubectl(&["get", "nodes", "--tls-server-name", "lab.example"]);
-    lab.kubectl(&["run", "mirrored", "--image", "other.test/busybox:1", "--restart", "Never", "--attach", "--rm", "--", "true"]);
+    lab.kubectl(&[
+        "run",
+        "mirrored",
+        "--image",
+        "other.test/busybox:1",
+        "--restart",
+        "Never",
+        "--attach",
+        "--rm",
+        "--",
+        "true",
+    ]);
     if subject.is_kubeadm() {
         assert!(rig.ssh(11, "curl -s http://10.77.0.22:10249/proxyMode").contains("iptables"));
         assert!(rig.ssh(11, "cat /etc/kubernetes/manifests/etcd.yaml").contains("etcd:3.5.16-0"));
@@ -46,7 +57,10 @@ fn slow_settings_are_applied_and_taken_back() {
     lab.up(&[]);
     let worker = lab.get(&["node", "h12"]);
     let labels = &worker["metadata"]["labels"];
-    assert_eq!((&labels["tier"], &labels["by"], &worker["spec"]["taints"]), (&Value::Null, &json!("hand"), &Value::Null));
+    assert_eq!(
+        (&labels["tier"], &labels["by"], &worker["spec"]["taints"]),
+        (&Value::Null, &json!("hand"), &Value::Null)
+    );
     assert_eq!(max_pods(&lab), 110);
     assert!(lab.try_kubectl(&["get", "nodes", "--tls-server-name", "lab.example"]).is_err());
 
@@ -55,6 +69,7 @@ fn slow_settings_are_applied_and_taken_back() {
 }
 
 fn max_pods(lab: &Lab) -> Value {
-    let config: Value = serde_json::from_str(&lab.kubectl(&["get", "--raw", "/api/v1/nodes/h12/proxy/configz"])).unwrap();
+    let config: Value =
+        serde_json::from_str(&lab.kubectl(&["get", "--raw", "/api/v1/nodes/h12/proxy/configz"])).unwrap();
     config["kubeletconfig"]["maxPods"].clone()
 }

@@ -22,8 +22,9 @@ fn slow_an_upgrade_rolls_resumes_and_keeps_serving() {
     lab.refuses(&["plan"], "cannot skip a minor version");
     lab.edit("v1.99.0", &new.version);
     let service = lab.kubectl(&["get", "service", "web", "-o", "jsonpath={.spec.clusterIP}"]);
-    let ask = format!("while :; do curl -sm 5 http://{service} || echo failed; sleep 0.3; done >/run/answers");
-    rig.ssh(5, &format!("systemd-run -q --unit asker sh -c '{ask}'"));
+    let ask =
+        format!("while :; do curl -sm 5 http://{service} || date +\"failed $? at %T\"; sleep 0.3; done >/run/answers");
+    rig.ssh(5, &format!("echo '{ask}' >/run/ask; systemd-run -q --unit asker sh /run/ask"));
 
     lab.kill_up_after("upgrade the control plane (");
     let backups = lab.sandbox().root().join("data/homelab/labs/life/backups");
@@ -33,7 +34,10 @@ fn slow_an_upgrade_rolls_resumes_and_keeps_serving() {
 
     let answers = rig.ssh(5, "systemctl stop asker; sort /run/answers | uniq -c");
     println!("during the upgrade: {answers}");
-    assert!(answers.contains("hello") && !answers.contains("failed"));
+    let events = || {
+        lab.kubectl(&["get", "events", "-A", "-o", "custom-columns=T:.lastTimestamp,O:.involvedObject.name,M:.message"])
+    };
+    assert!(answers.contains("hello") && !answers.contains("failed"), "{}", events());
     let versions = lab.kubectl(&["get", "nodes", "-o", "jsonpath={.items[*].status.nodeInfo.kubeletVersion}"]);
     assert_eq!(versions.matches(&new.version).count(), 3, "{versions}");
     assert!(lab.kubectl(&["get", "--raw", "/version"]).contains(&new.version));

@@ -2,10 +2,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::join_all;
+use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Node, Pod, Taint};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{
-    Api, ApiResource, DeleteParams, DynamicObject, EvictParams, GroupVersionKind, ListParams, Patch, PatchParams, PostParams,
+    Api, ApiResource, DeleteParams, DynamicObject, EvictParams, GroupVersionKind, ListParams, Patch, PatchParams,
+    PostParams,
 };
 use kube::{Client, ResourceExt};
 use plan::{Context, Poll};
@@ -14,7 +16,7 @@ use serde_json::json;
 use topology::Name;
 
 use super::node::CORDONED_BY_US;
-use super::{NodeFacts, SYSTEM, patiently, unless_gone};
+use super::{NodeFacts, SYSTEM, await_daemon_set, patiently, unless_gone};
 
 const RETRY_AFTER: Duration = Duration::from_millis(400);
 
@@ -36,6 +38,12 @@ pub async fn drain(client: &Client, name: &Name, departure: Departure, context: 
     if alive && !others.is_empty() {
         patiently(context, || await_replicas(client)).await?;
         protect_dns(client).await?;
+        // An upgrade replaces kube-proxy, and a node without it goes on sending traffic to pods that are gone.
+        let proxy = Api::<DaemonSet>::namespaced(client.clone(), SYSTEM).get_metadata_opt("kube-proxy").await?;
+        let all_ready = others.iter().all(|other| NodeFacts::from(other.clone()).ready.is_ok());
+        if proxy.is_some() && all_ready && departure == Departure::Restart {
+            await_daemon_set(client, "kube-proxy", context).await?;
+        }
     }
     // A node that the user cordoned stays cordoned afterwards.
     if !is_cordoned(&node) {
@@ -53,7 +61,8 @@ pub async fn drain(client: &Client, name: &Name, departure: Departure, context: 
             return Ok(Poll::Ready(()));
         }
         let running = pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
-        let refusals = join_all(running.map(|pod| evict(client, pod, !others.iter().any(|node| takes(node, pod))))).await;
+        let refusals =
+            join_all(running.map(|pod| evict(client, pod, !others.iter().any(|node| takes(node, pod))))).await;
         tokio::time::sleep(RETRY_AFTER).await;
         let stopping = || format!("{} pods are stopping, such as {}", pods.len(), full_name(first));
         Ok(Poll::Pending(refusals.into_iter().find_map(Result::err).unwrap_or_else(stopping)))
@@ -96,11 +105,13 @@ fn is_cordoned(node: &Node) -> bool {
 
 fn takes(node: &Node, pod: &Pod) -> bool {
     let tolerations = || pod.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten());
-    let tolerated = |taint: &Taint| tolerations().any(|toleration| toleration.key.as_ref().is_none_or(|key| *key == taint.key));
+    let tolerated =
+        |taint: &Taint| tolerations().any(|toleration| toleration.key.as_ref().is_none_or(|key| *key == taint.key));
     let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
     // A node that is only down for now is no reason to ignore a budget.
     let is_passing = |taint: &Taint| taint.key.starts_with("node.kubernetes.io/");
-    !is_cordoned(node) && taints.all(|taint| taint.effect == "PreferNoSchedule" || is_passing(taint) || tolerated(taint))
+    !is_cordoned(node)
+        && taints.all(|taint| taint.effect == "PreferNoSchedule" || is_passing(taint) || tolerated(taint))
 }
 
 /// With no other node to go to, no budget could ever be met, so the pod is only stopped gracefully.
@@ -120,7 +131,8 @@ async fn evict(client: &Client, pod: &Pod, alone: bool) -> Result<(), String> {
 /// Both DNS pods start on the first node. Without a budget, draining it would stop both at once.
 async fn protect_dns(client: &Client) -> Result<()> {
     let (budgets, name) = (Api::<PodDisruptionBudget>::namespaced(client.clone(), SYSTEM), "homelab-dns");
-    let covers_dns = |budget: &PodDisruptionBudget| json!(budget.spec)["selector"]["matchLabels"]["k8s-app"] == "kube-dns";
+    let covers_dns =
+        |budget: &PodDisruptionBudget| json!(budget.spec)["selector"]["matchLabels"]["k8s-app"] == "kube-dns";
     // A pod with two budgets cannot be evicted at all.
     if !budgets.list(&ListParams::default()).await?.iter().any(covers_dns) {
         let spec = json!({
@@ -128,7 +140,9 @@ async fn protect_dns(client: &Client) -> Result<()> {
             "maxUnavailable": 1,
             "unhealthyPodEvictionPolicy": "AlwaysAllow",
         });
-        budgets.create(&PostParams::default(), &serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec}))?).await?;
+        budgets
+            .create(&PostParams::default(), &serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec}))?)
+            .await?;
     }
     Ok(())
 }

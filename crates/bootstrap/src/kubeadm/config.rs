@@ -45,7 +45,8 @@ pub fn control_plane_settings(blueprint: &Blueprint) -> Settings {
         args.into_iter().map(move |(name, value)| (format!("kubeadm.{component}.{name}"), value))
     });
     let names = Some(certificate_names(blueprint).join(", ")).filter(|names| !names.is_empty());
-    let etcd = blueprint.lab.settings.kubeadm.etcd_version.map(|etcd| ("kubeadm.etcd_version".to_owned(), etcd.to_string()));
+    let etcd =
+        blueprint.lab.settings.kubeadm.etcd_version.map(|etcd| ("kubeadm.etcd_version".to_owned(), etcd.to_string()));
     args.chain(names.map(|names| ("kubeadm.cert_sans".to_owned(), names))).chain(etcd).collect()
 }
 

@@ -92,7 +92,10 @@ impl Distribution for Kubeadm {
         let components = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"];
         let mut images = components.map(|name| format!("registry.k8s.io/{name}:v{}", lab.cluster.version)).to_vec();
         images.push(format!("registry.k8s.io/coredns/coredns:{}", lab.versions.coredns));
-        images.push(format!("registry.k8s.io/etcd:{}", config::etcd_tag(lab).unwrap_or_else(|| lab.versions.etcd.clone())));
+        images.push(format!(
+            "registry.k8s.io/etcd:{}",
+            config::etcd_tag(lab).unwrap_or_else(|| lab.versions.etcd.clone())
+        ));
         images.push(parts::sandbox_image(lab));
         images
     }
@@ -114,7 +117,8 @@ impl Distribution for Kubeadm {
 
     async fn required_images(&self, site: Site<'_>) -> Result<Vec<String>> {
         let lab = &site.blueprint.lab;
-        let listed = site.host.run(script!("list kubeadm's images", "images.sh").with("config", config::init(site)?)).await?;
+        let listed =
+            site.host.run(script!("list kubeadm's images", "images.sh").with("config", config::init(site)?)).await?;
         let mut images: Vec<_> =
             listed.split_whitespace().map(str::to_owned).chain([parts::sandbox_image(lab)]).collect();
         images.sort();

@@ -56,7 +56,8 @@ pub async fn restore(args: RestoreArgs) -> Result<()> {
     let (lab, file) = lab_and(&args.names);
     let session = labs::open(lab)?;
     let goal = Goal::Restore(Arc::new(Backup::open(Path::new(file)).map_err(BadInput)?));
-    let request = Request { goal, adopt: args.adopt, replace: args.replace.into_iter().collect(), ..Request::default() };
+    let request =
+        Request { goal, adopt: args.adopt, replace: args.replace.into_iter().collect(), ..Request::default() };
     let request = labs::check(request, &session.lab)?;
     let mut applier = Applier::start(&session, "restore", lab, args.run.json)?;
     applier.add_argument(file);
@@ -76,10 +77,18 @@ pub async fn restore(args: RestoreArgs) -> Result<()> {
     approve(&proposal, args.run.yes, args.allow_destroy)?;
     applier.apply(&proposal).await?;
 
-    eprintln!("{} is restored, after {}. Volumes hold what they held before the restore.", session.lab.name, applier.elapsed());
+    eprintln!(
+        "{} is restored, after {}. Volumes hold what they held before the restore.",
+        session.lab.name,
+        applier.elapsed()
+    );
     let pending = session.propose(&Request::default()).await?.plan.steps().len();
     if pending > 0 {
-        eprintln!("The lab file asks for {} more. See them with:\n  homelab plan{}", view::count(pending, "step"), labs::as_typed(lab));
+        eprintln!(
+            "The lab file asks for {} more. See them with:\n  homelab plan{}",
+            view::count(pending, "step"),
+            labs::as_typed(lab)
+        );
     }
     Ok(())
 }

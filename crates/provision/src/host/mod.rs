@@ -48,7 +48,12 @@ pub async fn take_file(host: &Connection, path: &str, into: std::fs::File) -> Re
 }
 
 /// Only root can read it there.
-pub async fn put_file(host: &Connection, path: &str, content: artifacts::Content, context: &plan::Context) -> Result<()> {
+pub async fn put_file(
+    host: &Connection,
+    path: &str,
+    content: artifacts::Content,
+    context: &plan::Context,
+) -> Result<()> {
     let entry = Entry { path: path.trim_start_matches('/').to_owned(), mode: 0o600, content };
     let script = Script::new(format!("send {path}"), "tar -xm --no-same-owner -f -");
     host.feed(script, tar_stream(vec![entry], context)).await.map(drop)

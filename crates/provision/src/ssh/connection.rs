@@ -107,7 +107,12 @@ impl Connection {
         self.converse(script, stream::empty(), Some(file)).await.map(drop)
     }
 
-    async fn converse(&self, script: Script, input: impl Stream<Item = Result<Bytes>> + Send, file: Option<File>) -> Result<String> {
+    async fn converse(
+        &self,
+        script: Script,
+        input: impl Stream<Item = Result<Bytes>> + Send,
+        file: Option<File>,
+    ) -> Result<String> {
         let failed = || format!("could not {} on {}", script.purpose, self.destination.host);
         let output = self.exchange(&script, input, file).await.with_context(failed)?;
         let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
@@ -127,7 +132,12 @@ impl Connection {
         }
     }
 
-    async fn exchange(&self, script: &Script, input: impl Stream<Item = Result<Bytes>> + Send, file: Option<File>) -> Result<Output> {
+    async fn exchange(
+        &self,
+        script: &Script,
+        input: impl Stream<Item = Result<Bytes>> + Send,
+        file: Option<File>,
+    ) -> Result<Output> {
         let text = script.text()?;
         let _session = self.sessions.acquire().await?;
         let (mut reader, writer) = self.session.channel_open_session().await?.split();

@@ -4,7 +4,7 @@ use addons::Phase;
 use plan::{Draft, Effect, Step, StepId};
 
 use super::{Planner, Scope};
-use crate::action::{Work, ids};
+use crate::action::{Api, Work, ids};
 
 impl Planner<'_> {
     pub(super) fn apps(&mut self, scope: Scope, apps: Draft<addons::Action>) {
@@ -33,11 +33,19 @@ impl Planner<'_> {
                 step.needs.extend(network.clone());
             }
         }
+        // One step stands for all of these, or the graph would have an edge for each node and app.
+        working.retain(|id| self.steps.contains_key(id));
+        if !working.is_empty() && apps.steps.iter().any(|step| step.action.phase() == Phase::Apps) {
+            let effect = if scope == Scope::Found { Effect::Create } else { Effect::Update };
+            let step =
+                self.on_api(ids::apps(), "cluster", effect, "check that the cluster is ready for apps", Api::Await);
+            self.add(step.after(working));
+        }
         for step in apps.steps {
             let needs = match step.action.phase() {
                 Phase::Local => Vec::new(),
                 Phase::Network => [&founded[..], &steady].concat(),
-                Phase::Apps => [&founded[..], &working].concat(),
+                Phase::Apps => [&founded[..], &[ids::apps()]].concat(),
             };
             self.add(step.map(Work::App).after(needs));
         }

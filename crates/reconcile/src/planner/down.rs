@@ -58,7 +58,9 @@ pub fn down(lab: &Lab, facts: &Facts, request: &Request) -> Result<Proposal> {
     }
 
     if matches!(facts.cluster, plan::Fact::Unknown(_)) && facts.hypervisor.is_none() {
-        notes.push(Note::Warning("the API does not answer, so a node that the file no longer declares is not found and not reset".into()));
+        notes.push(Note::Warning(
+            "the API does not answer, so a node that the file no longer declares is not found and not reset".into(),
+        ));
     }
 
     // While a host may still be the lab's, so are its keys.

@@ -26,7 +26,8 @@ impl Planner<'_> {
     pub(super) fn join(&mut self, scope: Scope, turn: &mut Vec<StepId>) {
         let upgraded = self.each_seat(ids::upgrade).into_iter().take(self.roster.control_planes().count());
         let upgraded: Vec<_> = upgraded.collect();
-        let awaits_upgrade = matches!(self.anchor.state, State::Member { version, .. } if version != self.lab.cluster.version);
+        let awaits_upgrade =
+            matches!(self.anchor.state, State::Member { version, .. } if version != self.lab.cluster.version);
         let mut arrived = Vec::new();
         for seat in &self.roster.seats {
             let is_founder = scope == Scope::Found && seat.name == self.anchor.name;
@@ -35,7 +36,9 @@ impl Planner<'_> {
                 State::Unknown(_) => continue,
                 State::Member { .. } => self.register(seat, Vec::new()),
                 _ if is_founder => self.register(seat, Vec::new()),
-                _ if self.is_holding() && (seat.is_control_plane() || awaits_upgrade || seat.state == State::Replaced) => {
+                _ if self.is_holding()
+                    && (seat.is_control_plane() || awaits_upgrade || seat.state == State::Replaced) =>
+                {
                     self.hold_back(seat);
                     continue;
                 }

@@ -9,8 +9,8 @@ use plan::{Effect, Note, Step, StepId};
 use provision::vm;
 use topology::{Name, Role};
 
-use super::{Planner, Scope};
 use super::roster::{Seat, State};
+use super::{Planner, Scope};
 use crate::action::{Api, OnHost, Work, ids};
 use crate::hosts::Reach;
 
@@ -51,7 +51,12 @@ impl Planner<'_> {
         let is_known = self.facts.node(&seat.member.name).is_some() || membership.is_some();
         match seat.state {
             State::Outside => is_known,
-            State::Replaced => is_known && self.request.backup().is_none() && seat.host.is_some_and(|host| host.mark.is_none()) && seat.size.is_none(),
+            State::Replaced => {
+                is_known
+                    && self.request.backup().is_none()
+                    && seat.host.is_some_and(|host| host.mark.is_none())
+                    && seat.size.is_none()
+            }
             State::Unknown(_) | State::Founding | State::Member { .. } => false,
         }
     }
@@ -160,9 +165,16 @@ impl Planner<'_> {
 
     fn leave_etcd(&mut self, Leaver { name, node, reach, etcd_address, .. }: &Leaver, turn: &mut Vec<StepId>) {
         if let Some(address) = *etcd_address {
-            let is_member = |host: &crate::facts::Host| host.is_member() && host.mark.as_ref().is_some_and(|mark| mark.owner.lab == self.lab.name && mark.place.node == *node);
+            let is_member = |host: &crate::facts::Host| {
+                host.is_member()
+                    && host
+                        .mark
+                        .as_ref()
+                        .is_some_and(|mark| mark.owner.lab == self.lab.name && mark.place.node == *node)
+            };
             let living = self.facts.host(reach).is_some_and(is_member).then(|| reach.clone());
-            let work = Work::Host(self.anchor.reach.clone(), OnHost::RemoveFromEtcd { node: node.clone(), address, living });
+            let work =
+                Work::Host(self.anchor.reach.clone(), OnHost::RemoveFromEtcd { node: node.clone(), address, living });
             let summary = "remove its etcd member, if the others keep their quorum";
             self.then(
                 turn,

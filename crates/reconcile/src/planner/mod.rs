@@ -20,8 +20,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use bootstrap::{Blueprint, Distribution, Peer, kubeconfig, pki};
 pub use backup::backup;
+use bootstrap::{Blueprint, Distribution, Peer, kubeconfig, pki};
 pub use down::down;
 use plan::{Change, Draft, Effect, Fact, Fault, Note, Plan, Step, StepId};
 pub use power::{power, wake};

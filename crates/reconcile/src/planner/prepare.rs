@@ -88,7 +88,8 @@ impl Planner<'_> {
             renewals.extend(self.renew(seat));
         }
         let mut turn = Vec::new();
-        for step in installs.into_iter().chain(renewals).chain(settings) {
+        let (starts, restarts): (Vec<_>, Vec<_>) = installs.into_iter().partition(|step| step.effect == Effect::Update);
+        for step in starts.into_iter().chain(renewals).chain(settings).chain(restarts) {
             if step.effect == Effect::Update || !self.is_holding() {
                 self.then(&mut turn, step);
             }

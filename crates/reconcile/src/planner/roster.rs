@@ -196,7 +196,12 @@ fn address(
 }
 
 /// What a mark or a Node remembers wins. Other ranges follow from the nodes' names.
-fn pod_ranges<'a>(lab: &Lab, facts: &Facts, request: &Request, names: impl Iterator<Item = &'a Name>) -> Result<BTreeMap<Name, Ipv4Net>> {
+fn pod_ranges<'a>(
+    lab: &Lab,
+    facts: &Facts,
+    request: &Request,
+    names: impl Iterator<Item = &'a Name>,
+) -> Result<BTreeMap<Name, Ipv4Net>> {
     let cidr = lab.cluster.pod_cidr;
     let (start, shift) = (cidr.network().to_bits(), 32 - POD_RANGE_PREFIX);
     let marked = facts.reached().filter_map(|(_, host)| host.mark.as_ref()).map(|m| (&m.place.node, m.place.pod_range));

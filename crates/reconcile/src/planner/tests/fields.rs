@@ -48,7 +48,12 @@ const EDITS: &[(&str, &str, &str, Outcome)] = &[
     ("node.taints", "", "taints = ['a:NoSchedule']", Step("register/h4")),
     ("node.address", "", "address = '192.0.2.44'", Refused("the cluster knows it at 192.0.2.4")),
     ("node.ssh", "192.0.2.4", "192.0.2.5", Refused("that name is taken")),
-    ("node.role", "'worker'", "'control-plane'\nssh = 'root@192.0.2.4'\n[node.h5]\nrole = 'control-plane'\nssh = 'root@192.0.2.5' #", Refused("role")),
+    (
+        "node.role",
+        "'worker'",
+        "'control-plane'\nssh = 'root@192.0.2.4'\n[node.h5]\nrole = 'control-plane'\nssh = 'root@192.0.2.5' #",
+        Refused("role"),
+    ),
     ("node.etcd", "[node.h3]", "[node.h3]\netcd = false", Refused("etcd")),
     ("node.cpus", "", "", VMS),
     ("node.disk", "", "", VMS),
@@ -85,17 +90,35 @@ const EDITS: &[(&str, &str, &str, Outcome)] = &[
 
 /// Every field of these ends up in an object or a release. The addons' own tests show an edit of one as a diff.
 const APP_BLOCKS: [&str; 14] = [
-    "addon", "argocd_application", "config_map", "external", "helm", "ingress", "manifest", "namespace",
-    "network_policy", "operator", "secret", "service", "volume", "workload",
+    "addon",
+    "argocd_application",
+    "config_map",
+    "external",
+    "helm",
+    "ingress",
+    "manifest",
+    "namespace",
+    "network_policy",
+    "operator",
+    "secret",
+    "service",
+    "volume",
+    "workload",
 ];
 
 #[test]
 fn every_field_of_the_schema_has_a_row() {
     let schema = topology::schema();
-    let blocks = schema["properties"].as_object().unwrap().iter().filter(|(block, _)| !APP_BLOCKS.contains(&block.as_str()));
+    let blocks =
+        schema["properties"].as_object().unwrap().iter().filter(|(block, _)| !APP_BLOCKS.contains(&block.as_str()));
     let fields = blocks.flat_map(|(block, schema)| {
-        let fields = [schema, &schema["additionalProperties"]].into_iter().find_map(|it| it.get("properties").and_then(Value::as_object));
-        fields.map_or_else(|| vec![block.clone()], |fields| fields.keys().map(|field| format!("{block}.{field}")).collect())
+        let fields = [schema, &schema["additionalProperties"]]
+            .into_iter()
+            .find_map(|it| it.get("properties").and_then(Value::as_object));
+        fields.map_or_else(
+            || vec![block.clone()],
+            |fields| fields.keys().map(|field| format!("{block}.{field}")).collect(),
+        )
     });
     assert_eq!(fields.collect::<BTreeSet<_>>(), EDITS.iter().map(|(field, ..)| (*field).to_owned()).collect());
 }
@@ -105,8 +128,12 @@ fn every_edit_is_applied_or_refused() {
     let text = file(&[1, 2, 3], &[4], "");
     let world = World::with(&text);
     for (field, old, new, outcome) in EDITS {
-        let edited = if old.is_empty() { format!("{text}{new}") } else { text.replacen(old, new, 1).replace("#\nssh", "#") };
-        let planned = world.lab(&edited).and_then(|lab| crate::ownership::check(&lab, &world.facts, false)).and_then(|()| world.plan(&edited));
+        let edited =
+            if old.is_empty() { format!("{text}{new}") } else { text.replacen(old, new, 1).replace("#\nssh", "#") };
+        let planned = world
+            .lab(&edited)
+            .and_then(|lab| crate::ownership::check(&lab, &world.facts, false))
+            .and_then(|()| world.plan(&edited));
         match (outcome, planned) {
             (Elsewhere(_), _) => {}
             (Refused(reason), Err(error)) => assert!(error.to_string().contains(reason), "{field}: {error}"),

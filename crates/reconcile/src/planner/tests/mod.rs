@@ -79,7 +79,9 @@ fn versions_that_cannot_be_reached_are_refused_with_the_way() {
     if let Fact::Present(cluster) = &mut world.facts.cluster {
         cluster.api.etcd_version = "3.5.21".parse().ok();
     }
-    assert_snapshot!(["1.32.3", "1.34.3", "1.36.4"].map(|to| outline(world.plan(&text.replace("1.33.4", to)))).join("\n"));
+    assert_snapshot!(
+        ["1.32.3", "1.34.3", "1.36.4"].map(|to| outline(world.plan(&text.replace("1.33.4", to)))).join("\n")
+    );
 }
 
 #[test]

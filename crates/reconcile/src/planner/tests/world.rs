@@ -28,8 +28,11 @@ pub struct World {
 pub fn file(control_planes: &[u8], workers: &[u8], cluster: &str) -> String {
     let topology = if control_planes.len() > 1 { "'k8s-ha'\nvip = '192.0.2.100'" } else { "'k8s-multi'" };
     let roles = control_planes.iter().map(|n| (n, "control-plane")).chain(workers.iter().map(|n| (n, "worker")));
-    let nodes: String = roles.map(|(n, role)| format!("[node.h{n}]\nrole = '{role}'\nssh = 'root@192.0.2.{n}'\n")).collect();
-    format!("[cluster]\ndistribution = 'kubeadm'\nversion = 'v1.33.4'\nbackend = 'ssh'\ntopology = {topology}\n{cluster}\n{nodes}")
+    let nodes: String =
+        roles.map(|(n, role)| format!("[node.h{n}]\nrole = '{role}'\nssh = 'root@192.0.2.{n}'\n")).collect();
+    format!(
+        "[cluster]\ndistribution = 'kubeadm'\nversion = 'v1.33.4'\nbackend = 'ssh'\ntopology = {topology}\n{cluster}\n{nodes}"
+    )
 }
 
 pub fn reach(host: u8) -> Reach {
@@ -82,7 +85,8 @@ impl World {
         let lab = self.lab(text)?;
         // As in observing, a host is seen only if the file or a Node leads to it.
         let mut facts = self.facts.clone();
-        let known: Vec<_> = lab.nodes.values().map(Reach::of).chain(facts.registered().map(|(_, reach)| reach)).collect();
+        let known: Vec<_> =
+            lab.nodes.values().map(Reach::of).chain(facts.registered().map(|(_, reach)| reach)).collect();
         facts.hosts.retain(|reach, _| known.contains(reach));
         let logins: Vec<_> = lab.registries.values().filter_map(|registry| registry.login.as_ref()).collect();
         facts.registry_logins = (!logins.is_empty()).then(|| json!(logins).to_string().into());
@@ -101,9 +105,12 @@ impl World {
         let (blueprint, server) = proposal.setting.cluster().unwrap();
         let (lab, distribution) = (&blueprint.lab, bootstrap::distribution(blueprint.lab.cluster.distribution));
         match &step.action.0 {
-            Work::Local(Local::SaveCredentials { .. }) => self.facts.keys = Keys::Stored(Credentials::generate(lab).unwrap().into()),
+            Work::Local(Local::SaveCredentials { .. }) => {
+                self.facts.keys = Keys::Stored(Credentials::generate(lab).unwrap().into())
+            }
             Work::Local(Local::WriteKubeconfig { server }) => {
-                let text = kubeconfig::for_user(&lab.name, server, self.facts.keys.credentials().unwrap(), distribution);
+                let text =
+                    kubeconfig::for_user(&lab.name, server, self.facts.keys.credentials().unwrap(), distribution);
                 self.facts.kubeconfig = kubeconfig::Summary::of(text.unwrap().expose_secret());
             }
             Work::Api(Api::Register { node, registration }) => {
@@ -117,7 +124,8 @@ impl World {
                 let host = self.facts.hosts[reach].clone().unwrap();
                 let (mut facts, version) = (host.facts, lab.cluster.version);
                 let is_control_plane = member.role == Role::ControlPlane;
-                let settings = if is_control_plane { distribution.control_plane_settings(blueprint) } else { Settings::new() };
+                let settings =
+                    if is_control_plane { distribution.control_plane_settings(blueprint) } else { Settings::new() };
                 match &**work {
                     OnNode::Claim { place, .. } => {
                         let owner = self.facts.keys.credentials().unwrap().owner.clone();
@@ -125,8 +133,12 @@ impl World {
                     }
                     OnNode::Install(part) => facts.note_part(part),
                     OnNode::Init => facts.note_record(&Membership::Founding),
-                    OnNode::FinishInit | OnNode::Join | OnNode::Reconfigure => facts.note_record(&Membership::Member { version, settings }),
-                    OnNode::Upgrade { settings, .. } => facts.note_record(&Membership::Member { version, settings: settings.clone() }),
+                    OnNode::FinishInit | OnNode::Join | OnNode::Reconfigure => {
+                        facts.note_record(&Membership::Member { version, settings })
+                    }
+                    OnNode::Upgrade { settings, .. } => {
+                        facts.note_record(&Membership::Member { version, settings: settings.clone() })
+                    }
                     _ => Ok(()),
                 }
                 .unwrap();
