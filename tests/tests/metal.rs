@@ -203,6 +203,8 @@ fn hosts_are_checked_before_anything_changes() {
     rig.ssh(1, "echo 'admin ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/admin");
     assert!(lab.steps("create").contains(&"init".to_owned()));
 
+    a_locked_key_serves_through_the_agent(&rig);
+
     let key = rig.ssh(2, "cut -d' ' -f1,2 /etc/ssh/ssh_host_ed25519_key.pub");
     lab.sandbox().write(lab.sandbox().root().join("data/homelab/known_hosts"), &format!("10.77.0.12 {key}"));
     rig.wipe(2);
@@ -218,4 +220,27 @@ fn hosts_are_checked_before_anything_changes() {
     assert!(
         repair.contains("restore the edited or missing files of registry mirrors") && repair.contains("start kubelet")
     );
+}
+
+fn a_locked_key_serves_through_the_agent(rig: &Rig) {
+    let mut lab = rig.lab("metal", &METAL.replace("/var/tmp/rig/key", "locked"));
+    let (key, socket) = (lab.sandbox().path().join("locked"), lab.sandbox().path().join("agent"));
+    let mut agent = std::process::Command::new("ssh-agent")
+        .arg("-Da")
+        .arg(&socket)
+        .stdout(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
+    eventually("the agent listens", 10, || socket.metadata());
+    std::fs::copy(rig.file("key"), &key).unwrap();
+    let (key, variable) = (key.to_str().unwrap(), format!("SSH_AUTH_SOCK={}", socket.display()));
+    rig.exec(&["env", &variable, "ssh-add", key]).success();
+    rig.exec(&["ssh-keygen", "-p", "-P", "", "-N", "a passphrase", "-f", key]).success();
+
+    let without = lab.run(&["plan"]).stdout;
+    lab.env("SSH_AUTH_SOCK", &socket);
+    let with = lab.run(&["plan"]).stdout;
+    agent.kill().and_then(|()| agent.wait()).unwrap();
+    assert!(without.contains("has a passphrase and is not in the agent"), "{without}");
+    assert!(with.contains("found a Kubernetes"), "{with}");
 }

@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use scenarios::{Lab, Output, Rig, Sandbox, eventually};
+use scenarios::{Lab, Rig, Sandbox, eventually};
 
 const ONE_VM: &str = include_str!("../rig/labs/vm.toml");
 const GIB_IN_KIB: u64 = 1 << 20;
@@ -33,11 +33,6 @@ fn ssh(lab: &Lab, node: &str, script: &str) -> String {
     lab.ok(&["ssh", node, "--", script]).stdout.trim().to_owned()
 }
 
-#[track_caller]
-fn assert_refused(output: &Output, reason: &str) {
-    assert!(output.code == 1 && output.stderr.contains(reason), "{output}");
-}
-
 /// Cpus, and memory and disk in KiB, as the Node reports them.
 fn capacity(lab: &Lab) -> Vec<u64> {
     let fields = "jsonpath={.status.capacity.cpu} {.status.capacity.memory} {.status.capacity.ephemeral-storage}";
@@ -62,7 +57,8 @@ fn a_lab_with_ssh_hosts_is_neither_stopped_nor_saved() {
     let sandbox = Sandbox::new();
     sandbox.write("metal.toml", include_str!("../rig/labs/metal.toml"));
     for command in [&["stop"][..], &["start"], &["snapshot", "save", "good"], &["snapshot", "restore", "good"]] {
-        assert_refused(&sandbox.run(command), "metal has SSH hosts");
+        let output = sandbox.run(command);
+        assert!(output.code == 1 && output.stderr.contains("metal has SSH hosts"), "{output}");
     }
 }
 
@@ -72,6 +68,8 @@ fn a_vm_comes_up_grows_and_goes() {
     let rig = Rig::start();
     let lab = rig.lab("vm", ONE_VM);
     define_bystander(&rig, &lab);
+    let own_key = lab.sandbox().write(lab.sandbox().root().join("home/.ssh/config"), "").with_file_name("id_ed25519");
+    std::fs::copy(rig.file("key"), own_key).unwrap();
     let (before, bystander) = (inventory(&rig), rig.virsh(&["dumpxml", "bystander"]));
     lab.ok(&["plan"]);
     assert_eq!(lab.run(&["plan", "--check"]).code, 3);
@@ -84,13 +82,24 @@ fn a_vm_comes_up_grows_and_goes() {
     lab.edit("cpus = 2", "cpus = 3");
     lab.edit("\"3GiB\"", "\"4GiB\"");
     lab.edit("\"20GiB\"", "\"24GiB\"");
-    lab.ok(&["up", "--yes"]);
+    assert_eq!(lab.steps("disrupt"), ["drain/cp-1", "resize/cp-1"]);
+    println!("{}", lab.up(&[]));
     let grown = capacity(&lab);
     assert!(grown[0] == 3 && grown[1] > 3 * GIB_IN_KIB && grown[2] > 20 * GIB_IN_KIB, "{grown:?}");
     assert_eq!(ssh(&lab, "cp-1", "cat /root/file"), "kept");
 
-    lab.edit("\"24GiB\"", "\"22GiB\"");
-    assert_refused(&lab.run(&["up", "--yes"]), "cannot shrink");
+    // A disk grows live. Another OS image, or lost keys, leave the VM and its base as they are.
+    let (boot, volumes) = (ssh(&lab, "cp-1", "cat /proc/sys/kernel/random/boot_id"), inventory(&rig));
+    lab.edit("\"24GiB\"", "\"30GiB\"");
+    lab.append("[image]\nname = 'debian-12'");
+    std::fs::remove_dir_all(lab.sandbox().root().join("data/homelab/labs")).unwrap();
+    assert!(lab.up(&[]).contains("applies to new VMs only"));
+    eventually("the Node reports the disk", 60, || (capacity(&lab)[2] > 26 * GIB_IN_KIB).then_some(()).ok_or("less"));
+    assert_eq!(lab.get(&["node", "cp-1"])["status"]["nodeInfo"]["bootID"], boot);
+    assert_eq!(inventory(&rig), volumes);
+
+    lab.edit("\"30GiB\"", "\"22GiB\"");
+    lab.refuses(&["up", "--yes"], "cannot shrink");
 
     lab.ok(&["down", "--yes"]);
     assert_eq!(inventory(&rig), before);
@@ -124,7 +133,7 @@ fn slow_a_lab_stops_starts_and_goes_back() {
     assert!(lab.ok(&["snapshot list"]).stdout.lines().any(|row| row.starts_with("good") && row.ends_with("ready")));
     lab.kubectl(&["-n", "kube-system", "delete", "deployment", "coredns"]);
     ssh(&lab, "cp-1", "rm /etc/kubernetes/manifests/etcd.yaml");
-    assert_refused(&lab.run(&["snapshot restore", "good", "--yes"]), "--allow-destroy");
+    lab.refuses(&["snapshot restore", "good", "--yes"], "--allow-destroy");
     lab.ok(&["snapshot restore", "good", "--allow-destroy"]);
     assert_clock_is_right(&lab);
     lab.kubectl(&["-n", "kube-system", "get", "deployment", "coredns"]);
@@ -148,13 +157,12 @@ fn slow_a_lab_stops_starts_and_goes_back() {
 fn slow_a_deleted_worker_is_rebuilt_and_then_removed() {
     let rig = Rig::start();
     let lab = rig.lab("pair", ONE_VM);
-    let nodes = || lab.kubectl(&["get", "nodes", "-o", "jsonpath={.items[*].metadata.name}"]);
     let machine = || ssh(&lab, "worker-1", "cat /etc/machine-id");
     let workers = "[workers]\ncount = 1\ncpus = 1\nmemory = \"2GiB\"\ndisk = \"20GiB\"";
     lab.edit("k8s-single", "k8s-multi");
     lab.append(workers);
     lab.ok(&["up", "--yes"]);
-    assert_eq!(nodes(), "cp-1 worker-1");
+    assert_eq!(lab.node_names(), "cp-1 worker-1");
     let first = machine();
 
     rig.virsh(&["destroy", "pair-worker-1"]);
@@ -166,7 +174,7 @@ fn slow_a_deleted_worker_is_rebuilt_and_then_removed() {
     lab.edit("k8s-multi", "k8s-single");
     lab.edit(workers, "");
     lab.ok(&["up", "--yes"]);
-    assert_eq!(nodes(), "cp-1");
+    assert_eq!(lab.node_names(), "cp-1");
     assert!(!inventory(&rig).iter().any(|name| name.contains("worker-1")));
     lab.ok(&["down", "--yes"]);
 }

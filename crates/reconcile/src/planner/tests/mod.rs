@@ -140,3 +140,19 @@ fn unfit_hosts_are_all_named_at_once() {
     let error = world.plan(&file(&[1], &[2, 3, 4], "")).err().unwrap();
     assert_snapshot!(error.to_string());
 }
+
+#[test]
+fn the_kubeconfig_is_renewed_before_it_expires() {
+    let text = file(&[1], &[], "");
+    let mut world = World::with(&text);
+    world.facts.now += jiff::SignedDuration::from_hours(24 * 300);
+    let proposal = world.plan(&text).unwrap();
+    assert_eq!(proposal.plan.steps().iter().map(|step| step.id.as_str()).collect::<Vec<_>>(), ["kubeconfig"]);
+}
+
+#[test]
+fn an_upgrade_and_a_replacement_go_in_one_plan() {
+    let text = file(&[1], &[2], "");
+    let proposal = World::with(&text.replace("1.33.4", "1.32.3")).plan_for(&text, &replacing("h2")).unwrap();
+    assert_order(&proposal, &["upgrade/h1", "reset/h2", "join/h2"]);
+}
