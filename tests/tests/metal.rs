@@ -112,6 +112,9 @@ fn a_second_up_does_nothing(rig: &Rig, lab: &Lab) {
 
 fn the_user_gets_in(lab: &Lab) {
     assert!(lab.ok(&["status"]).stdout.contains("4 of 4 nodes Ready, DNS available"));
+    lab.edit("[cluster]", "[cluster]\nservice_cidr = '10.20.0.0/16'");
+    assert!(lab.ok(&["status"]).stdout.contains("`up` would refuse: service_cidr cannot change"));
+    lab.edit("\nservice_cidr = '10.20.0.0/16'", "");
     assert!(lab.sandbox().ok(&["list"]).stdout.contains("metal  created"));
     assert_eq!(lab.ok(&["ssh", "h3", "--", "hostname"]).stdout, "h3\n");
 

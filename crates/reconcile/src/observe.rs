@@ -244,7 +244,7 @@ fn lost_sight_of(facts: &Facts) -> Option<&str> {
     (facts.hypervisor.is_none() && !facts.reached().any(|(_, host)| was_seen(host))).then_some(server)
 }
 
-fn one_line(error: &anyhow::Error) -> String {
+pub fn one_line(error: &anyhow::Error) -> String {
     let Failure { message, output, hint } = error.into();
     [Some(message), output.last().cloned(), hint].into_iter().flatten().collect::<Vec<_>>().join("; ")
 }

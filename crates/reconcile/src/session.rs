@@ -41,40 +41,40 @@ impl Session {
 
     /// Observes and plans.
     pub async fn propose(&self, request: &Request) -> Result<Proposal> {
-        Ok(self.survey(request).await?.1)
-    }
-
-    pub(crate) async fn survey(&self, request: &Request) -> Result<(Facts, Proposal)> {
         let (mut facts, way_in) =
             if request.offline { (Facts::offline(&self.lab), None) } else { self.observe(request).await? };
-        let proposal = match &request.goal {
-            Goal::Down => planner::down(&self.lab, &facts, request)?,
-            Goal::Power(goal) => planner::power(&self.lab, &facts, goal)?,
-            Goal::Backup(target) => planner::backup(&self.lab, self.distribution, &facts, target)?,
-            Goal::Up | Goal::Restore(_) => {
-                if let Some(proposal) = planner::wake(&self.lab, &facts, request)? {
-                    return Ok((facts, proposal));
-                }
-                facts.registry_logins = self.registry_logins().await?;
-                let cluster = match (&way_in, &facts.cluster) {
-                    (Some(way_in), _) => Fact::Present(way_in),
-                    (None, Fact::Unknown(why)) => Fact::Unknown(why.clone()),
-                    (None, _) => Fact::Absent,
-                };
-                let apps = if request.backup().is_some() {
-                    // They come back with etcd.
-                    plan::Draft::default()
-                } else {
-                    addons::plan(
-                        &self.lab,
-                        &addons::observe(&self.lab, &self.workspace, cluster).await?,
-                        request.destroy_data,
-                    )?
-                };
-                planner::up(&self.lab, self.distribution, &facts, apps, request)?
-            }
+        match &request.goal {
+            Goal::Down => planner::down(&self.lab, &facts, request),
+            Goal::Power(goal) => planner::power(&self.lab, &facts, goal),
+            Goal::Backup(target) => planner::backup(&self.lab, self.distribution, &facts, target),
+            Goal::Up | Goal::Restore(_) => self.plan_up(&mut facts, way_in.as_ref(), request).await,
+        }
+    }
+
+    /// Also observes the apps, which only this plan needs.
+    pub(crate) async fn plan_up(
+        &self,
+        facts: &mut Facts,
+        way_in: Option<&addons::Cluster>,
+        request: &Request,
+    ) -> Result<Proposal> {
+        if let Some(proposal) = planner::wake(&self.lab, facts, request)? {
+            return Ok(proposal);
+        }
+        facts.registry_logins = self.registry_logins().await?;
+        let cluster = match (way_in, &facts.cluster) {
+            (Some(way_in), _) => Fact::Present(way_in),
+            (None, Fact::Unknown(why)) => Fact::Unknown(why.clone()),
+            (None, _) => Fact::Absent,
         };
-        Ok((facts, proposal))
+        let apps = if request.backup().is_some() {
+            // They come back with etcd.
+            plan::Draft::default()
+        } else {
+            let found = addons::observe(&self.lab, &self.workspace, cluster).await?;
+            addons::plan(&self.lab, &found, request.destroy_data)?
+        };
+        planner::up(&self.lab, self.distribution, facts, apps, request)
     }
 
     /// Runs exactly the proposal's steps.

@@ -8,7 +8,8 @@ use topology::Name;
 
 use crate::facts::Facts;
 use crate::hosts::Reach;
-use crate::{NodeRow, Request, Session};
+use crate::observe::one_line;
+use crate::{NodeRow, Request, Session, planner};
 
 #[derive(Debug, Serialize)]
 pub struct Status {
@@ -36,8 +37,15 @@ const READY: &str = "Ready";
 
 impl Session {
     pub async fn status(&self) -> Result<Status> {
-        let (facts, proposal) = self.survey(&Request::default()).await?;
-        let nodes: Vec<_> = proposal.nodes.into_iter().filter_map(|row| self.node_status(&facts, row)).collect();
+        let request = Request::default();
+        let (mut facts, way_in) = self.observe(&request).await?;
+        // The status matters most when something is wrong, so a plan that is refused is only a note.
+        let (pending, notes) = match self.plan_up(&mut facts, way_in.as_ref(), &request).await {
+            Ok(proposal) => (proposal.plan.steps().len(), proposal.notes),
+            Err(refusal) => (0, vec![Note::Held(format!("`up` would refuse: {}", one_line(&refusal)))]),
+        };
+        let rows = planner::rows(&self.lab, &facts, &request)?;
+        let nodes: Vec<_> = rows.into_iter().filter_map(|row| self.node_status(&facts, row)).collect();
         let ready_nodes = nodes.iter().filter(|node| node.state == READY).count();
         let halt = facts.hypervisor.as_ref().and_then(|hypervisor| hypervisor.halt.as_ref());
         let (ready, cluster) = match &facts.cluster {
@@ -51,14 +59,7 @@ impl Session {
             }
         };
         let (ready, cluster) = halt.map_or((ready, cluster), |halt| (false, halt.to_string()));
-        Ok(Status {
-            lab: proposal.lab,
-            ready,
-            cluster,
-            nodes,
-            pending: proposal.plan.steps().len(),
-            notes: proposal.notes,
-        })
+        Ok(Status { lab: self.lab.name.clone(), ready, cluster, nodes, pending, notes })
     }
 
     fn node_status(&self, facts: &Facts, row: NodeRow) -> Option<NodeStatus> {

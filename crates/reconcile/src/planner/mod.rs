@@ -34,7 +34,7 @@ use crate::action::{Api, Local, OnHost, OnNode, Work, ids};
 use crate::facts::{Facts, Keys};
 use crate::hosts::Reach;
 use crate::run::Setting;
-use crate::{Action, Proposal, Request, ownership};
+use crate::{Action, NodeRow, Proposal, Request, ownership};
 
 const DEADLINE: Duration = Duration::from_secs(600);
 const EMULATION_SLOWDOWN: u32 = 3;
@@ -115,6 +115,10 @@ pub fn up(
     let mut proposal = propose(lab, facts, steps, notes, setting, &request.only)?;
     proposal.nodes = roster.seats.iter().map(Seat::row).collect();
     Ok(proposal)
+}
+
+pub fn rows(lab: &Lab, facts: &Facts, request: &Request) -> Result<Vec<NodeRow>> {
+    Ok(Roster::new(lab, facts, request)?.seats.iter().map(Seat::row).collect())
 }
 
 fn propose(

@@ -7,7 +7,7 @@ use plan::{Draft, Effect, Fault, Note, Step};
 use provision::vm::{self, Halt, PowerGoal};
 use topology::{Cni, Lab, Name};
 
-use super::roster::{Roster, Seat};
+use super::roster::Roster;
 use crate::action::{Api, OnHost, Work, ids};
 use crate::facts::Facts;
 use crate::hosts::Reach;
@@ -44,7 +44,7 @@ pub fn wake(lab: &Lab, facts: &Facts, request: &Request) -> Result<Option<Propos
     let Draft { steps, mut notes } = on_vms(lab, facts, &hypervisor, &PowerGoal::Start)?;
     notes.push(Note::Held(format!("the lab is {halt}, so the rest is planned once it runs")));
     let mut proposal = super::propose(lab, facts, steps, notes, Setting::new(facts, [], None), &[].into())?;
-    proposal.nodes = Roster::new(lab, facts, request)?.seats.iter().map(Seat::row).collect();
+    proposal.nodes = super::rows(lab, facts, request)?;
     Ok(Some(proposal))
 }
 
