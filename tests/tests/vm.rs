@@ -64,7 +64,7 @@ fn a_lab_with_ssh_hosts_is_neither_stopped_nor_saved() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn a_vm_comes_up_grows_and_goes() {
+fn slow_a_vm_comes_up_grows_and_goes() {
     let rig = Rig::start();
     let lab = rig.lab("vm", ONE_VM);
     define_bystander(&rig, &lab);
